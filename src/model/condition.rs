@@ -1,0 +1,165 @@
+//! Condition trees, and everything that is refused when one is written.
+
+use foldhash::HashSet;
+
+use super::{
+    Report,
+    comparison::{Comparison, Operator, Wants},
+    field::Field,
+    json,
+    number::Number,
+    pb,
+    report::Placed,
+    text::{self, quoted},
+};
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    /// With no children, this is always true.
+    And(Box<[Condition]>),
+    Or(Box<[Condition]>),
+    Not(Box<Condition>),
+    Test(Test),
+}
+
+#[derive(Clone, Debug)]
+pub struct Test {
+    pub field: Field,
+    pub comparison: Comparison,
+    /// Applies to each element of a list, before `[any]` or `[all]` combines them.
+    pub negated: bool,
+    pub optional: bool,
+    pub ignore_case: bool,
+}
+
+const GROUPS: [&str; 3] = ["and", "or", "not"];
+
+impl Condition {
+    /// No condition means always.
+    pub fn parse(node: Option<&pb::Condition>, report: &mut Report) -> Option<Self> {
+        match node {
+            Some(node) => parse_node(node, &mut HashSet::default(), report),
+            None => Some(Self::And([].into())),
+        }
+    }
+
+    /// The conditions that must all hold for this one to.
+    pub fn conjuncts(&self) -> Vec<&Self> {
+        match self {
+            Self::And(children) => children.iter().flat_map(Self::conjuncts).collect(),
+            _ => vec![self],
+        }
+    }
+
+    pub fn any_test(&self, wanted: &impl Fn(&Test) -> bool) -> bool {
+        match self {
+            Self::And(children) | Self::Or(children) => children.iter().any(|child| child.any_test(wanted)),
+            Self::Not(child) => child.any_test(wanted),
+            Self::Test(test) => wanted(test),
+        }
+    }
+
+    /// Visits each test, with `report` at the test's place.
+    pub fn visit(&self, report: &mut Report, visit: &mut impl FnMut(&Test, &mut Report)) {
+        let children = match self {
+            Self::And(children) | Self::Or(children) => children,
+            Self::Not(child) => std::slice::from_ref(&**child),
+            Self::Test(test) => return visit(test, report),
+        };
+        for (index, child) in children.iter().enumerate() {
+            report.item("children", index, |report| child.visit(report, visit));
+        }
+    }
+}
+
+pub fn depth(node: &pb::Condition) -> usize {
+    1 + node.children.iter().map(depth).max().unwrap_or(0)
+}
+
+fn parse_node<'a>(node: &'a pb::Condition, ids: &mut HashSet<&'a str>, report: &mut Report) -> Option<Condition> {
+    if !node.id.is_empty() && !ids.insert(&node.id) {
+        report.error("id", format!("the id {} is used twice here; rename one, or leave it out", quoted(&node.id)));
+    }
+    let operator = node.operator.to_ascii_lowercase();
+    let is_group = match node.kind.to_ascii_lowercase().as_str() {
+        "" => !node.children.is_empty() || GROUPS.contains(&operator.as_str()),
+        "group" => true,
+        "condition" => false,
+        _ => return report.check("kind", Err(text::unknown("kind", &node.kind, ["condition", "group"]))),
+    };
+    if !is_group {
+        return parse_test(node, report).map(Condition::Test);
+    }
+    let strays = [
+        ("field", !node.field.is_empty()),
+        ("value", node.value.is_some() || !node.value_json.is_empty()),
+        ("optional", node.optional),
+        ("ignore_case", node.ignore_case),
+    ];
+    for (key, _) in strays.iter().filter(|(_, is_set)| *is_set) {
+        report.error(key, format!("a group takes no {key}; put it in one of the group's children"));
+    }
+    let children: Vec<_> = (node.children.iter().enumerate())
+        .map(|(index, child)| report.item("children", index, |report| parse_node(child, ids, report)))
+        .collect();
+    let children = children.into_iter().collect::<Option<Vec<_>>>();
+    match (operator.as_str(), node.children.len()) {
+        ("and" | "or", 0) => report.check("children", Err("a group is empty; add a condition, or remove it".into())),
+        ("and", _) => Some(Condition::And(children?.into())),
+        ("or", _) => Some(Condition::Or(children?.into())),
+        ("not", 1) => Some(Condition::Not(children?.pop()?.into())),
+        ("not", _) => report.check("children", Err("not takes one child; wrap several in and or or".into())),
+        _ => report.check("operator", Err(text::unknown("group operator", &node.operator, GROUPS))),
+    }
+}
+
+fn parse_test(node: &pb::Condition, report: &mut Report) -> Option<Test> {
+    if !node.children.is_empty() {
+        report.error("children", "only a group has children; set kind to group, or leave kind out");
+    }
+    let field = report.check("field", Field::parse(&node.field));
+    let (operator, negated) = report.check("operator", Operator::parse(&node.operator))?;
+    let value = json::either("value", node.value.as_ref().map(json::from_proto), &node.value_json);
+    let comparison = value.and_then(|value| Comparison::new(operator, value.as_ref(), node.ignore_case));
+    let comparison = report.check("value", comparison)?;
+    if node.ignore_case && matches!(comparison.wants(), Wants::Number | Wants::Bool) {
+        report.error("ignore_case", "applies only to comparisons of text; leave it out");
+    }
+    // Patterns for regexes and hosts deal with case themselves.
+    let ignore_case = node.ignore_case && !matches!(operator, Operator::Matches | Operator::HostIn);
+    let test = Test { field: field?, comparison, negated, optional: node.optional, ignore_case };
+    report.check("value", fits_field(&test))?;
+    Some(test)
+}
+
+/// A registry field has a known type, so a comparison that could never answer is refused.
+fn fits_field(Test { field, comparison, .. }: &Test) -> Result<(), String> {
+    let has = match field {
+        Field::Open(_) => return Ok(()),
+        Field::List(_) if !matches!(comparison, Comparison::Contains(_) | Comparison::Exists) => {
+            return Err(format!("{field} is a list; use contains, or test its elements as {field}[any]"));
+        }
+        Field::Text(_) | Field::List(_) | Field::Each(..) => Wants::Text,
+        Field::Delegated => Wants::Bool,
+        Field::Hour => Wants::Number,
+    };
+    if ![has, Wants::Anything].contains(&comparison.wants()) {
+        return Err(format!("{field} is {}, and cannot be compared with {}", has.name(), comparison.wants().name()));
+    }
+    let is_hour = |number: &Number| matches!(number, Number::Integer(0..=23));
+    match (field, comparison) {
+        (Field::Hour | Field::Delegated, Comparison::Contains(_)) => Err(format!("{field} is not a list; use eq")),
+        (Field::Hour, Comparison::InNumbers(hours)) if !hours.iter().all(is_hour) => {
+            Err("an hour is a whole number from 0 to 23".into())
+        }
+        (Field::Hour, Comparison::Order { bound, .. }) if !(0.0..=24.0).contains(&bound.to_double()) => {
+            Err("an hour is a whole number from 0 to 23".into())
+        }
+        (Field::Text(text_field), Comparison::IsText(_) | Comparison::InTexts(_)) => {
+            let Some(choices) = text_field.choices() else { return Ok(()) };
+            let odd = comparison.texts().into_iter().find(|value| !choices.contains(&value.as_str()));
+            odd.map_or(Ok(()), |odd| Err(text::unknown(&field.to_string(), odd, choices.iter().copied())))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,78 @@
+//! A rule, and its place in the order of rules.
+
+use std::cmp::Reverse;
+
+use super::{
+    Report,
+    condition::Condition,
+    ids::{self, Name},
+    pb::{self, Decision},
+    report::Placed,
+};
+
+/// A reason travels in every reply and log record that its rule decides.
+const MAX_REASON_BYTES: usize = 4096;
+
+/// In the order that rules of equal priority take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Block,
+    RequireApproval,
+    Allow,
+}
+
+impl From<Effect> for Decision {
+    fn from(effect: Effect) -> Self {
+        match effect {
+            Effect::Block => Self::Block,
+            Effect::RequireApproval => Self::RequireApproval,
+            Effect::Allow => Self::Allow,
+        }
+    }
+}
+
+/// Rules that come first compare as less.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    priority: Reverse<i32>,
+    pub effect: Effect,
+    pub id: Name,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub rank: Rank,
+    pub when: Condition,
+    pub reason: Box<str>,
+    pub enabled: bool,
+    pub shadow: bool,
+    pub version: u64,
+}
+
+impl Rule {
+    pub fn parse(rule: &pb::Rule, report: &mut Report) -> Option<Self> {
+        let id = report.check("id", ids::check_name(&rule.id));
+        let when = report.at("when", |report| Condition::parse(rule.when.as_ref(), report));
+        let then = rule.then.clone().unwrap_or_default();
+        let (effect, does) = match then.decision() {
+            Decision::Block => (Effect::Block, "blocks this call"),
+            Decision::RequireApproval => (Effect::RequireApproval, "requires approval for this call"),
+            Decision::Allow => (Effect::Allow, "allows this call"),
+            Decision::Unspecified => {
+                return report.check("then.decision", Err("is required: ALLOW, BLOCK or REQUIRE_APPROVAL".into()));
+            }
+        };
+        if then.reason.len() > MAX_REASON_BYTES {
+            report.error("then.reason", format!("is longer than the limit of {MAX_REASON_BYTES} bytes"));
+        }
+        let reason = if then.reason.is_empty() { format!("Rule {} {does}.", rule.id) } else { then.reason };
+        Some(Self {
+            rank: Rank { priority: Reverse(rule.priority), effect, id: id? },
+            when: when?,
+            reason: reason.into(),
+            enabled: rule.enabled.unwrap_or(true),
+            shadow: rule.shadow,
+            version: rule.version,
+        })
+    }
+}

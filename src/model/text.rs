@@ -1,0 +1,65 @@
+//! Users' text: quoting it safely, folding its case, and guessing what a typo meant.
+
+use std::borrow::Cow;
+
+const QUOTED_BYTES: usize = 120;
+
+/// At most `bytes` of `text`, cut between characters.
+pub fn clip(text: &str, bytes: usize) -> &str {
+    text.get(..text.floor_char_boundary(bytes)).unwrap_or_default()
+}
+
+/// `text` for a message: in quotes, with control characters escaped, and short.
+pub fn quoted(text: &str) -> String {
+    let shown = clip(text, QUOTED_BYTES);
+    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
+}
+
+/// `text` for a terminal: nothing in it moves the cursor, hides text or reorders it.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '"' | '\'' | '\\' => shown.push(character),
+            _ => shown.extend(character.escape_debug()),
+        }
+    }
+    shown
+}
+
+fn fold_char(character: char) -> char {
+    unicode_case_mapping::case_folded(character).and_then(|folded| char::from_u32(folded.get())).unwrap_or(character)
+}
+
+/// `text` under Unicode simple case folding.
+pub fn fold(text: &str) -> Cow<'_, str> {
+    if !text.is_ascii() {
+        text.chars().map(fold_char).collect()
+    } else if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        text.to_ascii_lowercase().into()
+    } else {
+        text.into()
+    }
+}
+
+/// Whether two texts differ at most by letter case, as Go's JSON decoder sees it.
+pub fn same_but_for_case(a: &str, b: &str) -> bool {
+    a.chars().map(fold_char).eq(b.chars().map(fold_char))
+}
+
+/// The candidate that `word` is probably a typo of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = fold(clip(word, QUOTED_BYTES));
+    let scored = candidates.into_iter().map(|it| (strsim::damerau_levenshtein(&word, &fold(it)), it));
+    scored.min().filter(|(distance, _)| *distance <= (word.len() / 3).max(1)).map(|(_, candidate)| candidate)
+}
+
+/// "unknown `what` `word`", with the likely fix or else the choices.
+pub fn unknown<'a>(what: &str, word: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
+    let choices: Vec<_> = choices.into_iter().collect();
+    let hint = match nearest(word, choices.iter().copied()) {
+        Some(choice) => format!("did you mean {choice:?}?"),
+        None => format!("expected one of: {}", choices.join(", ")),
+    };
+    format!("unknown {what} {}; {hint}", quoted(word))
+}
