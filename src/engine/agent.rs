@@ -1,0 +1,49 @@
+//! An agent, compiled.
+
+use smallvec::SmallVec;
+
+use super::{
+    grants::{Grants, SymbolSet},
+    symbols::Symbols,
+};
+use crate::model::{
+    Report,
+    ids::{self, Name},
+    pb,
+};
+
+#[derive(Debug)]
+pub struct Agent {
+    pub id: Name,
+    pub name: Name,
+    pub suspended: bool,
+    pub grants: Grants,
+    pub tools: SymbolSet,
+    pub workspace: Name,
+    pub environment: Name,
+    /// Sorted by key.
+    labels: SmallVec<[(Name, Name); 1]>,
+}
+
+impl Agent {
+    pub fn compile(agent: &pb::Agent, symbols: &mut Symbols, report: &mut Report) -> Option<Self> {
+        let name = report.check("name", ids::check_name(&agent.name));
+        let grants = Grants::compile(&agent.capabilities, symbols, report);
+        Some(Self {
+            id: agent.id.as_str().into(),
+            name: name?,
+            suspended: agent.status() != pb::agent::Status::Active,
+            grants,
+            tools: agent.tools.iter().map(|key| symbols.intern(key)).collect(),
+            workspace: agent.workspace_id.as_str().into(),
+            environment: agent.environment_id.as_str().into(),
+            labels: agent.labels.iter().map(|(key, value)| (key.into(), value.into())).collect(),
+        })
+    }
+
+    #[inline]
+    pub fn label(&self, wanted: &Name) -> &str {
+        let found = self.labels.binary_search_by(|(key, _)| key.cmp(wanted)).ok();
+        found.and_then(|index| self.labels.get(index)).map_or("", |(_, value)| value)
+    }
+}

@@ -1,0 +1,89 @@
+//! One tool call, borrowed from whatever carried it.
+
+use super::wire::{self, Wire};
+use crate::model::ids::Name;
+
+/// Open JSON that has not been parsed yet.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Json<'a> {
+    /// The same as `{}`.
+    #[default]
+    Absent,
+    Text(&'a str),
+    /// An encoded `google.protobuf.Struct`.
+    Struct(&'a [u8]),
+}
+
+impl Json<'_> {
+    pub fn size(self) -> usize {
+        match self {
+            Self::Absent => 0,
+            Self::Text(text) => text.len(),
+            Self::Struct(bytes) => bytes.len(),
+        }
+    }
+}
+
+/// The fields of a `DecideRequest`, and what the edge knows about who sent it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Call<'a> {
+    pub request_id: &'a str,
+    pub agent: &'a str,
+    pub tool: &'a str,
+    pub arguments: Json<'a>,
+    pub context: Json<'a>,
+    pub destination: &'a str,
+    pub session_id: &'a str,
+    pub delegation_id: &'a str,
+    pub passport: &'a str,
+    pub min_revision: u64,
+    /// If there are any, the ids of the only agents that the sender may ask about. Sorted.
+    pub only_agents: &'a [Name],
+    /// Why the request could not be read. It still gets an answer and a log record of its own.
+    pub malformed: Option<&'a str>,
+}
+
+pub const BOTH_FORMS: &str = "Send the arguments once, as arguments or as arguments_json.";
+
+impl<'a> Call<'a> {
+    /// Reads an encoded `DecideRequest`, keeping what it can of a bad one.
+    pub fn decode(message: &'a [u8]) -> Self {
+        const UNREADABLE: &str = "The request is not a well-formed DecideRequest in UTF-8.";
+        let mut call = Self::default();
+        for field in wire::fields(message) {
+            let Some((number, value)) = field else { return Self { malformed: Some(UNREADABLE), ..call } };
+            if call.set(number, value).is_none() {
+                call.malformed = Some(UNREADABLE);
+            }
+        }
+        call
+    }
+
+    #[inline]
+    fn set(&mut self, number: u32, value: Wire<'a>) -> Option<()> {
+        match (number, value) {
+            (1, _) => self.request_id = value.text()?,
+            (2, _) => self.agent = value.text()?,
+            (3, _) => self.tool = value.text()?,
+            (4, _) => self.set_arguments(Json::Struct(value.bytes()?)),
+            (5, Wire::Bytes([])) => {}
+            (5, _) => self.set_arguments(Json::Text(value.text()?)),
+            (6, _) if matches!(self.context, Json::Absent) => self.context = Json::Struct(value.bytes()?),
+            (7, _) => self.destination = value.text()?,
+            (8, _) => self.session_id = value.text()?,
+            (9, _) => self.delegation_id = value.text()?,
+            (10, _) => self.passport = value.text()?,
+            (11, Wire::Varint(revision)) => self.min_revision = revision,
+            (6 | 11, _) => return None,
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub fn set_arguments(&mut self, arguments: Json<'a>) {
+        if !matches!(self.arguments, Json::Absent) {
+            self.malformed = Some(BOTH_FORMS);
+        }
+        self.arguments = arguments;
+    }
+}

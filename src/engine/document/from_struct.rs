@@ -1,0 +1,63 @@
+//! Builds a document from an encoded `google.protobuf.Struct`.
+
+use super::{Builder, Fault, Node, Value};
+use crate::engine::wire::{Wire, fields};
+
+fn malformed() -> Fault {
+    "not a well-formed Struct in UTF-8".into()
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn read_struct(mut self, message: &'a [u8]) -> Result<Vec<Node<'a>>, Fault> {
+        self.object("", message)?;
+        Ok(self.nodes)
+    }
+
+    fn object(&mut self, key: &'a str, message: &'a [u8]) -> Result<(), Fault> {
+        let start = self.open(key.into(), Value::Object { ascii_keys: true })?;
+        for entry in repeated(message) {
+            let (key, value) = entry.and_then(map_entry).ok_or_else(malformed)?;
+            self.value(key, value)?;
+        }
+        self.close(start)
+    }
+
+    fn list(&mut self, key: &'a str, message: &'a [u8]) -> Result<(), Fault> {
+        let start = self.open(key.into(), Value::List)?;
+        repeated(message).try_for_each(|element| self.value("", element.ok_or_else(malformed)?))?;
+        self.close(start)
+    }
+
+    fn value(&mut self, key: &'a str, message: &'a [u8]) -> Result<(), Fault> {
+        let mut kinds = fields(message);
+        // Decoders merge a value that is set twice in differing ways, so that is refused.
+        let value = match (kinds.next(), kinds.next()) {
+            (None | Some(Some((1, Wire::Varint(_)))), None) => Value::Null,
+            (Some(Some((2, Wire::Double(number)))), None) => Value::Double(number),
+            (Some(Some((3, text))), None) => Value::Text(text.text().ok_or_else(malformed)?.into()),
+            (Some(Some((4, Wire::Varint(flag)))), None) => Value::Bool(flag != 0),
+            (Some(Some((5, Wire::Bytes(object)))), None) => return self.object(key, object),
+            (Some(Some((6, Wire::Bytes(list)))), None) => return self.list(key, list),
+            _ => return Err(malformed()),
+        };
+        self.push(key.into(), value);
+        Ok(())
+    }
+}
+
+/// The elements of a message whose only field is a repeated message.
+fn repeated(message: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    fields(message).map(|field| field.filter(|(number, _)| *number == 1)?.1.bytes())
+}
+
+fn map_entry(entry: &[u8]) -> Option<(&str, &[u8])> {
+    let (mut key, mut value) = (None, None);
+    for field in fields(entry) {
+        match field? {
+            (1, text) if key.is_none() => key = Some(text.text()?),
+            (2, Wire::Bytes(bytes)) if value.is_none() => value = Some(bytes),
+            _ => return None,
+        }
+    }
+    Some((key.unwrap_or_default(), value.unwrap_or_default()))
+}

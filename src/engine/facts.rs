@@ -1,0 +1,97 @@
+//! The value of each field, for one call.
+
+use std::cell::{Cell, OnceCell};
+
+use super::{
+    document::{Cursor, Document},
+    evaluate::{Seen, step_into},
+    subject::Subject,
+    tool::Tool,
+};
+use crate::model::{
+    field::{ListField, OpenField, Root, TextField, WEEKDAYS},
+    time::Millis,
+};
+
+const REMEMBERED: usize = 16;
+
+pub struct Facts<'a> {
+    pub subject: Subject<'a>,
+    pub tool: &'a Tool,
+    pub arguments: Cursor<'a>,
+    context: Cursor<'a>,
+    now: Millis,
+    capabilities: OnceCell<Vec<&'a str>>,
+    /// Lookups by the path's fingerprint: many rules read the same few arguments.
+    remembered: [Cell<Option<(u64, Seen<'a>)>>; REMEMBERED],
+}
+
+impl<'a> Facts<'a> {
+    #[inline]
+    pub fn new(subject: Subject<'a>, tool: &'a Tool, arguments: Cursor<'a>, context: Cursor<'a>, now: Millis) -> Self {
+        let remembered = [const { Cell::new(None) }; REMEMBERED];
+        Self { subject, tool, arguments, context, now, capabilities: OnceCell::new(), remembered }
+    }
+
+    #[inline]
+    pub fn text(&self, field: &TextField) -> &'a str {
+        let (agent, tool) = (self.subject.agent, self.tool);
+        match field {
+            TextField::Capability => &tool.capability_id,
+            TextField::AgentId => &agent.id,
+            TextField::AgentName => &agent.name,
+            TextField::Workspace => &agent.workspace,
+            TextField::Environment => &agent.environment,
+            TextField::Label(key) => agent.label(key),
+            TextField::Delegator | TextField::McpServer => "",
+            TextField::ToolKey => &tool.key,
+            TextField::ToolRisk => tool.risk.as_str_name(),
+            TextField::GrantRisk => self.subject.snapshot.catalog.risk(tool.capability).as_str_name(),
+            TextField::Weekday => {
+                WEEKDAYS.get(self.local_time().weekday().to_monday_zero_offset() as usize).unwrap_or(&"")
+            }
+        }
+    }
+
+    pub fn list(&self, field: ListField) -> &[&'a str] {
+        match field {
+            ListField::AgentCapabilities | ListField::AuthorityCapabilities => self.capabilities.get_or_init(|| {
+                let symbols = &self.subject.snapshot.symbols;
+                self.subject.capabilities().into_iter().map(|symbol| symbols.name(symbol)).collect()
+            }),
+            ListField::Marks => &[],
+        }
+    }
+
+    pub fn delegated(&self) -> bool {
+        false
+    }
+
+    pub fn local_time(&self) -> jiff::civil::DateTime {
+        self.subject.snapshot.settings.time_zone.to_datetime(self.now.to_jiff())
+    }
+
+    pub fn root(&self, root: Root) -> Cursor<'a> {
+        match root {
+            Root::Arguments => self.arguments,
+            Root::Context => self.context,
+            Root::GrantConfig => {
+                self.subject.config(self.tool.capability).map_or(Document::EMPTY, |config| &config.document).root()
+            }
+        }
+    }
+
+    /// The value at a path that names one value.
+    #[inline]
+    pub fn single(&self, field: &OpenField, fingerprint: u64) -> Seen<'a> {
+        let slot = self.remembered.get(fingerprint as usize % REMEMBERED);
+        if let Some((known, seen)) = slot.and_then(Cell::get)
+            && known == fingerprint
+        {
+            return seen;
+        }
+        let seen = step_into(self.root(field.root), &field.path.steps).0.into();
+        slot.inspect(|slot| slot.set(Some((fingerprint, seen))));
+        seen
+    }
+}

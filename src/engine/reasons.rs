@@ -1,0 +1,63 @@
+//! Says why a condition is unknown, so that a model can mend its call. Reasons are logged, so they name
+//! fields and types, and never a value.
+
+use super::{
+    document::Value,
+    evaluate::{Seen, Unclear, test_truth, truth},
+    facts::Facts,
+};
+use crate::model::{
+    comparison::Comparison,
+    condition::{Condition, Test},
+    truth::Truth,
+};
+
+/// The first test that leaves `condition` unknown, and what it wanted.
+pub fn why_unknown(condition: &Condition, facts: &Facts<'_>) -> String {
+    match condition {
+        Condition::And(children) | Condition::Or(children) => {
+            let unknown = children.iter().find(|child| truth(child, facts) == Truth::Unknown);
+            unknown.map(|child| why_unknown(child, facts)).unwrap_or_default()
+        }
+        Condition::Not(child) => why_unknown(child, facts),
+        Condition::Test(test) => {
+            let mut first = None;
+            test_truth(test, facts, &mut |seen, result| first = first.or((result == Truth::Unknown).then_some(seen)));
+            format!("{} must be {}, but {}", test.field, expected(test), instead(test, first.unwrap_or(Seen::Absent)))
+        }
+    }
+}
+
+fn expected(test: &Test) -> String {
+    match &test.comparison {
+        Comparison::Contains(member) if matches!(**member, Comparison::IsText(_)) => "text or a list of text".into(),
+        Comparison::Contains(member) => format!("a list in which each element is {}", member.wants().name()),
+        Comparison::PathWithin(_) => "an absolute path with no backslash or NUL".into(),
+        Comparison::HostIn(_) => "an http(s) URL or host:port, with no user info or backslash".into(),
+        Comparison::Exists => "unambiguous".into(),
+        comparison => comparison.wants().name().into(),
+    }
+}
+
+fn instead(test: &Test, seen: Seen<'_>) -> &'static str {
+    match (seen, &test.comparison) {
+        (Seen::Text(_), Comparison::PathWithin(_) | Comparison::HostIn(_)) => "it is not",
+        (Seen::Number(_), Comparison::Order { .. } | Comparison::InNumbers(_)) => "it has too many digits to compare",
+        _ => describe(seen),
+    }
+}
+
+pub fn describe(seen: Seen<'_>) -> &'static str {
+    match seen {
+        Seen::Absent => "it is missing or null",
+        Seen::Unclear(Unclear::NotAnObject) => "something on the way to it is not an object",
+        Seen::Unclear(Unclear::NotAList) => "what [any] or [all] ranges over is not a list",
+        Seen::Unclear(Unclear::CaseClash) => "a key on the way to it is spelled in another letter case",
+        Seen::Unclear(Unclear::LostDigits) => "it is a double that may have lost digits; send arguments_json",
+        Seen::Bool(_) => "it is true or false",
+        Seen::Number(_) => "it is a number",
+        Seen::Text(_) => "it is text",
+        Seen::Container(list) if matches!(list.value(), Value::List) => "it is a list that does not fit",
+        Seen::Container(_) => "it is an object",
+    }
+}

@@ -1,0 +1,173 @@
+//! The registry at one revision, compiled. A published snapshot never changes; a write edits a copy,
+//! which shares with the original everything that it does not touch.
+
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::{
+    Map,
+    agent::Agent,
+    api_key::{ApiKey, SecretHash},
+    catalog::Catalog,
+    index::Index,
+    records::Records,
+    symbols::{Symbols, Tally},
+    tool::Tool,
+};
+use crate::model::{
+    Report, builtins,
+    ids::Name,
+    resource::{Item, Kind, Stored},
+    rule::Rule,
+};
+
+/// What a deployment may configure about deciding.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// For `time.hour` and `time.weekday`.
+    pub time_zone: TimeZone,
+    pub max_argument_bytes: usize,
+    pub max_argument_depth: usize,
+    pub max_condition_depth: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { time_zone: TimeZone::UTC, max_argument_bytes: 4 << 20, max_argument_depth: 64, max_condition_depth: 32 }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub revision: u64,
+    pub settings: Settings,
+    pub records: Records,
+    pub symbols: Symbols,
+    pub catalog: Catalog,
+    /// By name and by id.
+    agents: Map<Name, Arc<Agent>>,
+    tools: Map<Name, Arc<Tool>>,
+    tool_keys_by_id: Map<Name, Name>,
+    pub rules: Index<Rule>,
+    pub shadow_rules: Index<Rule>,
+    keys: Map<SecretHash, Arc<ApiKey>>,
+    /// How many agents and sessions select each capability.
+    pub holders: Tally,
+    /// How many tools require each capability.
+    pub requirers: Tally,
+    /// How many agents are authorized for each tool.
+    pub authorized: Tally,
+}
+
+impl Snapshot {
+    /// The registry of a new store: the built-in capabilities and nothing else.
+    pub fn new(settings: Settings) -> Self {
+        let mut snapshot = Self { settings, ..Self::default() };
+        builtins::capabilities().for_each(|builtin| snapshot.put(&builtin.into(), &mut Report::default()));
+        snapshot
+    }
+
+    /// Compiles one stored thing in place of any earlier version. It checks the thing by itself;
+    /// references between things are the writer's to check. After a fault, discard the snapshot.
+    pub fn put(&mut self, item: &Item, report: &mut Report) {
+        self.remove(item.kind(), item.key());
+        self.compile(item, report);
+        self.records.insert(item);
+    }
+
+    fn compile(&mut self, item: &Item, report: &mut Report) -> Option<()> {
+        match item {
+            Item::Capability(entry) => self.catalog.put(entry, &mut self.symbols, report)?,
+            Item::Agent(agent) => {
+                let agent = Arc::new(Agent::compile(agent, &mut self.symbols, report)?);
+                self.holders.add(agent.grants.selected.as_slice());
+                self.authorized.add(agent.tools.as_slice());
+                self.agents.insert(agent.id.clone(), agent.clone());
+                self.agents.insert(agent.name.clone(), agent);
+            }
+            Item::Tool(tool) => {
+                let tool = Tool::compile(tool, &mut self.symbols, report)?;
+                self.requirers.add(&[tool.capability]);
+                self.tool_keys_by_id.insert(tool.id.clone(), tool.key.clone());
+                self.tools.insert(tool.key.clone(), Arc::new(tool));
+            }
+            Item::Rule(rule) => match Rule::parse(rule, report)? {
+                Rule { enabled: false, .. } => {}
+                rule if rule.shadow => self.shadow_rules.insert(rule.rank.id.clone(), rule),
+                rule => self.rules.insert(rule.rank.id.clone(), rule),
+            },
+            Item::ApiKey(key) => {
+                let key = ApiKey::compile(key, report)?;
+                self.keys.insert(key.secret, Arc::new(key));
+            }
+            Item::Receipt(_) => {}
+        }
+        Some(())
+    }
+
+    pub fn remove(&mut self, kind: Kind, key: &str) -> Option<()> {
+        match self.records.remove(kind, key)? {
+            Item::Capability(_) => self.catalog.remove(self.symbols.find(key)?),
+            Item::Agent(_) => {
+                let agent = self.agents.remove(key)?;
+                self.agents.remove(&agent.id);
+                self.holders.subtract(agent.grants.selected.as_slice());
+                self.authorized.subtract(agent.tools.as_slice());
+            }
+            Item::Tool(_) => {
+                let tool = self.tools.remove(key)?;
+                self.tool_keys_by_id.remove(&tool.id);
+                self.requirers.subtract(&[tool.capability]);
+            }
+            Item::Rule(_) => {
+                self.rules.remove(key);
+                self.shadow_rules.remove(key);
+            }
+            Item::ApiKey(key) => drop(self.keys.remove(key.secret_sha256.first_chunk()?)),
+            Item::Receipt(_) => {}
+        }
+        Some(())
+    }
+
+    #[inline]
+    pub fn agent(&self, name_or_id: &str) -> Option<&Agent> {
+        self.agents.get(name_or_id).map(|agent| &**agent)
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter().filter(|(key, agent)| **key == agent.name).map(|(_, agent)| &**agent)
+    }
+
+    #[inline]
+    pub fn tool(&self, key: &str) -> Option<&Tool> {
+        self.tools.get(key).map(|tool| &**tool)
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.values().map(|tool| &**tool)
+    }
+
+    #[inline]
+    pub fn key(&self, secret: &SecretHash) -> Option<&Arc<ApiKey>> {
+        self.keys.get(secret)
+    }
+
+    /// The key that something is stored under, given that key or its id.
+    pub fn key_of<'a>(&'a self, kind: Kind, key_or_id: &'a str) -> &'a str {
+        let found = match kind {
+            Kind::Agent => self.agent(key_or_id).map(|agent| &agent.name),
+            Kind::Tool => self.tool_keys_by_id.get(key_or_id),
+            _ => None,
+        };
+        found.map_or(key_or_id, Name::as_str)
+    }
+
+    pub fn get<T: Stored>(&self, key_or_id: &str) -> Option<T> {
+        self.records.get(self.key_of(T::KIND, key_or_id))
+    }
+
+    pub fn has(&self, kind: Kind, key: &str) -> bool {
+        self.records.bytes(kind, key).is_some()
+    }
+}

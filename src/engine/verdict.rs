@@ -1,0 +1,57 @@
+//! What the pipeline says about a call.
+
+use std::borrow::Cow;
+
+use super::{agent::Agent, tool::Tool};
+use crate::model::{
+    pb::{self, Code, Decision},
+    rule::Rule,
+};
+
+#[derive(Clone, Debug)]
+pub struct Answer<'s> {
+    pub code: Code,
+    pub reason: Cow<'s, str>,
+    pub rule_id: &'s str,
+}
+
+impl<'s> Answer<'s> {
+    pub fn new(code: Code, reason: impl Into<Cow<'s, str>>) -> Self {
+        Self { code, reason: reason.into(), rule_id: "" }
+    }
+
+    pub fn by_rule(code: Code, rule: &'s Rule) -> Self {
+        Self { code, reason: Cow::Borrowed(&rule.reason), rule_id: &rule.rank.id }
+    }
+
+    /// Follows from the code, so that the two can never disagree.
+    pub fn decision(&self) -> Decision {
+        match self.code {
+            Code::Allowed => Decision::Allow,
+            Code::ApprovalRequired => Decision::RequireApproval,
+            _ => Decision::Block,
+        }
+    }
+}
+
+/// What the pipeline learned on its way, for the decision log.
+#[derive(Debug, Default)]
+pub struct Trail<'s> {
+    pub agent: Option<&'s Agent>,
+    pub tool: Option<&'s Tool>,
+    /// The JSON text of the tool's `record_arguments`, by path.
+    pub recorded: Vec<(&'s str, String)>,
+    pub shadow: Vec<pb::ShadowResult>,
+}
+
+#[derive(Debug)]
+pub struct Verdict<'s> {
+    pub answer: Answer<'s>,
+    pub trail: Trail<'s>,
+}
+
+impl<'s> From<Answer<'s>> for Verdict<'s> {
+    fn from(answer: Answer<'s>) -> Self {
+        Self { answer, trail: Trail::default() }
+    }
+}
