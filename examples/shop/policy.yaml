@@ -1,0 +1,50 @@
+# A shop whose finance agent may refund and look up orders.
+
+capabilities:
+  - id: order.read
+    name: Read orders
+  - id: refund.create
+    name: Refund orders
+    risk_level: medium
+
+tools:
+  - key: order_lookup
+    name: Look up an order
+    required_capability: order.read
+  - key: refund_customer
+    name: Refund a customer order
+    required_capability: refund.create
+    # The decision log keeps no other argument.
+    record_arguments: [amount, currency]
+  # Holding refund.create is not enough: no agent below is authorized for this tool.
+  - key: refund_bulk
+    name: Refund many orders at once
+    required_capability: refund.create
+
+agents:
+  - name: finance-agent
+    labels: {team: finance}
+    capabilities: [refund.create, order.read]
+    tools: [refund_customer, order_lookup]
+  - name: support-agent
+    labels: {team: support}
+    capabilities: [order.read]
+    tools: [order_lookup]
+
+rules:
+  - id: refund-cap
+    name: No refund is over 5,000
+    when:
+      operator: and
+      children:
+        - {field: capability, operator: eq, value: refund.create}
+        - {field: arguments.amount, operator: gt, value: 5000}
+    then: {decision: BLOCK, reason: Refunds over 5000 are not allowed.}
+  - id: big-refunds
+    name: Large refunds need a person
+    when:
+      operator: and
+      children:
+        - {field: capability, operator: eq, value: refund.create}
+        - {field: arguments.amount, operator: gt, value: 500}
+    then: {decision: REQUIRE_APPROVAL, reason: Refunds over 500 need approval.}

@@ -1,0 +1,150 @@
+//! Applying and exporting whole policies.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    Caller, Control,
+    kinds::{Managed, capability, tool},
+    transaction::{Change, Outcome, Transaction, check_version, is_visible},
+};
+use crate::{
+    engine::{Settings, Snapshot, api_key::ApiKey},
+    model::{
+        Result, builtins,
+        pb::{self, agent, tool::Status},
+        report::Placed,
+        resource::{Kind, Stored},
+        scope::Scope,
+        text::quoted,
+        time::Millis,
+    },
+};
+
+/// Whoever may change anything that a bundle holds.
+pub const WRITERS: &[Scope] =
+    &[Scope::PolicyManage, Scope::ToolManage, Scope::ToolAuthorize, Scope::AgentManage, Scope::AgentManageCapabilities];
+
+/// Compiles a bundle with no store, exactly as a new server would.
+pub fn compile(bundle: pb::Bundle, settings: Settings, now: Millis) -> Result<Outcome> {
+    let request = pb::ApplyRequest { bundle: Some(bundle), ..Default::default() };
+    Transaction::run(&Snapshot::new(settings), &ApiKey::system(), now, |it| apply(it, request))
+        .map(|(_, outcome)| outcome)
+}
+
+/// Places in its faults and warnings are relative to the bundle.
+pub fn apply(transaction: &mut Transaction<'_>, request: pb::ApplyRequest) -> Result<pb::ApplyReply> {
+    check_version("if_revision", request.if_revision, transaction.base.revision)?;
+    let bundle = request.bundle.ok_or_else(|| crate::model::Error::invalid("bundle", "is required"))?;
+
+    // Everything goes in before any reference is checked, so the order of entries does not matter.
+    let capabilities = Listed::stage("capabilities", bundle.capabilities, transaction);
+    let tools = Listed::stage("tools", bundle.tools, transaction);
+    let agents = Listed::stage("agents", bundle.agents, transaction);
+    let rules = Listed::stage("rules", bundle.rules, transaction);
+    if request.prune {
+        rules.prune(transaction);
+        agents.prune(transaction);
+        let unlisted = tools.unlisted(transaction.base);
+        tool::revoke_everywhere(&unlisted, transaction);
+        unlisted.iter().for_each(|key| transaction.remove(Kind::Tool, key));
+    }
+    capabilities.link(transaction);
+    capability::refuse_cycle(capabilities.items.iter().map(Stored::key), "capabilities", transaction);
+    tools.link(transaction);
+    agents.link(transaction);
+    if request.prune {
+        prune_capabilities(&capabilities, transaction);
+    }
+    rules.link(transaction);
+
+    let count =
+        |is_counted: fn(&Change) -> bool| transaction.changes().iter().filter(|it| is_counted(it)).count() as u32;
+    Ok(pb::ApplyReply {
+        created: count(|change| change.before.is_none()),
+        updated: count(|change| change.before.is_some() && change.after.is_some()),
+        deleted: count(|change| change.after.is_none()),
+        ..Default::default()
+    })
+}
+
+/// One of a bundle's lists, as stored.
+struct Listed<T> {
+    name: &'static str,
+    items: Vec<T>,
+}
+
+impl<T: Managed> Listed<T> {
+    fn stage(name: &'static str, items: Vec<T>, transaction: &mut Transaction<'_>) -> Self {
+        let mut seen = HashMap::default();
+        let items = items.into_iter().enumerate().map(|(index, item)| {
+            transaction.item(name, index, |transaction| {
+                if seen.insert(item.key().to_owned(), index).is_some() && !item.key().is_empty() {
+                    let message =
+                        format!("{} is in the bundle twice; merge the two, or rename one", quoted(item.key()));
+                    transaction.report.error(T::KEY_FIELD, message);
+                }
+                transaction.stage(item)
+            })
+        });
+        Self { name, items: items.collect() }
+    }
+
+    fn link(&self, transaction: &mut Transaction<'_>) {
+        for (index, item) in self.items.iter().enumerate() {
+            transaction.item(self.name, index, |transaction| item.link(transaction));
+        }
+    }
+
+    fn unlisted<'a>(&self, base: &'a Snapshot) -> Vec<&'a str> {
+        let listed: HashSet<_> = self.items.iter().map(T::key).collect();
+        base.records.keys(T::KIND).filter(|key| !listed.contains(key)).collect()
+    }
+
+    fn prune(&self, transaction: &mut Transaction<'_>) {
+        for key in self.unlisted(transaction.base) {
+            transaction.draft.get::<T>(key).inspect(|item| transaction.delete(item));
+        }
+    }
+}
+
+/// An unlisted capability stays while anything needs it: naming it in a grant or a tool is a way to list it.
+fn prune_capabilities(listed: &Listed<pb::Capability>, transaction: &mut Transaction<'_>) {
+    let draft = &transaction.draft;
+    let unlisted: HashSet<_> =
+        listed.unlisted(transaction.base).into_iter().filter(|id| !builtins::is_builtin(id)).collect();
+    let is_used = |symbol| draft.holders.count(symbol) + draft.requirers.count(symbol) > 0;
+    let kept = draft
+        .records
+        .keys(Kind::Capability)
+        .filter_map(|id| draft.symbols.find(id).filter(|symbol| !unlisted.contains(id) || is_used(*symbol)));
+    let kept: HashSet<_> = draft.catalog.closure(kept).into_iter().collect();
+    let mut unneeded: Vec<_> =
+        unlisted.into_iter().filter(|id| draft.symbols.find(id).is_some_and(|it| !kept.contains(&it))).collect();
+    unneeded.sort_unstable();
+    unneeded.into_iter().for_each(|id| transaction.remove(Kind::Capability, id));
+}
+
+pub fn export(control: &Control, caller: &Caller, _: pb::ExportRequest) -> Result<pb::ExportReply> {
+    let snapshot = control.read(caller, Scope::AdminRead)?;
+    Ok(pb::ExportReply { bundle: Some(to_bundle(&snapshot, &caller.key)) })
+}
+
+/// ACTIVE and ENABLED are left out, so that applying an old export lifts no later suspension.
+pub fn to_bundle(snapshot: &Snapshot, reader: &ApiKey) -> pb::Bundle {
+    fn all<T: Stored>(snapshot: &Snapshot, reader: &ApiKey, tidy: impl Fn(T) -> Option<T>) -> Vec<T> {
+        let mut items: Vec<T> = snapshot.records.all().filter(|it| is_visible(reader, it)).filter_map(tidy).collect();
+        items.iter_mut().for_each(|item| item.set_version(0));
+        items
+    }
+    let unless = |default: i32, status: i32| if status == default { 0 } else { status };
+    pb::Bundle {
+        capabilities: all(snapshot, reader, |it: pb::Capability| (!builtins::is_builtin(&it.id)).then_some(it)),
+        tools: all(snapshot, reader, |it: pb::Tool| {
+            Some(pb::Tool { id: String::new(), status: unless(Status::Enabled.into(), it.status), ..it })
+        }),
+        agents: all(snapshot, reader, |it: pb::Agent| {
+            Some(pb::Agent { id: String::new(), status: unless(agent::Status::Active.into(), it.status), ..it })
+        }),
+        rules: all(snapshot, reader, |it: pb::Rule| Some(pb::Rule { enabled: it.enabled.filter(|on| !on), ..it })),
+    }
+}

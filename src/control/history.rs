@@ -1,0 +1,205 @@
+//! Who changed what, and what was decided. These read from a disk, so call them off the deciding threads.
+
+use std::ops::{ControlFlow, RangeInclusive};
+
+use prost::Message;
+
+use super::{
+    Caller, Control, audit,
+    listing::{Page, bad_token},
+};
+use crate::{
+    engine::Snapshot,
+    log::{
+        self, DecisionLog,
+        query::{Order, times},
+        verify::{Checked, Link},
+    },
+    model::{Error, ErrorKind, Result, pb, resource::Item, scope::Scope, time::Millis},
+};
+
+/// Audit events or decisions: numbered, in order, and only ever added to.
+pub trait Recorded: Message + Sized + 'static {
+    fn last_number(control: &Control) -> Result<u64>;
+
+    /// Gives `visit` each record with one of these `numbers` that matches, and that the caller may see.
+    fn scan(
+        control: &Control,
+        search: &Search<'_>,
+        numbers: RangeInclusive<u64>,
+        order: Order,
+        visit: impl FnMut(u64, Self) -> ControlFlow<()>,
+    ) -> Result<()>;
+}
+
+pub struct Search<'a> {
+    caller: &'a Caller,
+    snapshot: std::sync::Arc<Snapshot>,
+    /// With the agent as a name, where the id is known.
+    query: pb::AuditQuery,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(control: &Control, caller: &'a Caller, mut query: pb::AuditQuery) -> Result<Self> {
+        let snapshot = control.read(caller, Scope::AuditRead)?;
+        if let Some(agent) = snapshot.agent(&query.agent) {
+            query.agent = agent.name.to_string();
+        }
+        Ok(Self { caller, snapshot, query })
+    }
+
+    /// One page, newest first, and the next page's token.
+    fn page<T: Recorded>(&self, control: &Control) -> Result<(Vec<T>, String)> {
+        let newest = match self.query.page_token.as_str() {
+            "" => u64::MAX,
+            token => token.parse().map_err(|_| bad_token())?,
+        };
+        let (mut page, mut token) = (Page::new(self.query.page_size), String::new());
+        T::scan(control, self, 1..=newest.min(T::last_number(control)?), Order::NewestFirst, |number, record| {
+            if page.offer(record) {
+                return ControlFlow::Continue(());
+            }
+            token = number.to_string();
+            ControlFlow::Break(())
+        })?;
+        Ok((page.items, token))
+    }
+
+    fn admits(&self, event: &pb::AuditEvent) -> bool {
+        let query = &self.query;
+        let items = || [&event.before, &event.after].into_iter().filter_map(|side| side.as_ref()?.item.as_ref());
+        let concerns =
+            |wanted: &str, test: &dyn Fn(&Item, &str) -> bool| wanted.is_empty() || items().any(|it| test(it, wanted));
+        let is_agent = |item: &Item, name: &str| {
+            let id = self.snapshot.agent(name).map_or(name, |agent| &agent.id);
+            item.agent_id() == Some(id) || matches!(item, Item::Agent(agent) if agent.name == name)
+        };
+        times(query).contains(&event.time.map(Millis::from).unwrap_or_default())
+            && [&event.actor, &event.actor_name, ""].contains(&query.actor.as_str())
+            && [&event.action, event.action.split('.').next().unwrap_or(""), ""].contains(&query.action.as_str())
+            && concerns(&query.agent, &is_agent)
+            && concerns(&query.rule_id, &|item, id| matches!(item, Item::Rule(rule) if rule.id == id))
+            && names(event, &query.tool, tools_in)
+            && names(event, &query.capability, capabilities_in)
+            && items().filter_map(Item::agent_id).all(|id| self.caller.key.covers(id))
+    }
+}
+
+/// Whether an event is about `wanted` itself, or gave or took it. An agent that merely keeps it is not.
+fn names(event: &pb::AuditEvent, wanted: &str, named_in: fn(&Item) -> (bool, Vec<&str>)) -> bool {
+    let side = |side: &Option<pb::Resource>| {
+        let (is_itself, named) = side.as_ref().and_then(|it| it.item.as_ref()).map(named_in).unwrap_or_default();
+        (is_itself, named.contains(&wanted))
+    };
+    let ((itself_before, before), (itself_after, after)) = (side(&event.before), side(&event.after));
+    wanted.is_empty() || before != after || (before && itself_before && itself_after)
+}
+
+fn tools_in(item: &Item) -> (bool, Vec<&str>) {
+    match item {
+        Item::Tool(tool) => (true, vec![&tool.key]),
+        Item::Agent(agent) => (false, agent.tools.iter().map(String::as_str).collect()),
+        _ => Default::default(),
+    }
+}
+
+fn capabilities_in(item: &Item) -> (bool, Vec<&str>) {
+    match item {
+        Item::Capability(capability) => (true, vec![&capability.id]),
+        Item::Tool(tool) => (false, vec![&tool.required_capability]),
+        Item::Agent(agent) => (false, agent.capabilities.iter().map(|grant| grant.r#ref.as_str()).collect()),
+        _ => Default::default(),
+    }
+}
+
+impl Recorded for pb::AuditEvent {
+    fn last_number(control: &Control) -> Result<u64> {
+        Ok(control.registry.head().borrow().events)
+    }
+
+    fn scan(
+        control: &Control,
+        search: &Search<'_>,
+        numbers: RangeInclusive<u64>,
+        order: Order,
+        mut visit: impl FnMut(u64, Self) -> ControlFlow<()>,
+    ) -> Result<()> {
+        if search.query.code != 0 || !search.query.decision_id.is_empty() {
+            return Err(Error::invalid("code", "code and decision_id select decisions, not audit events"));
+        }
+        audit::scan(control.registry.store(), numbers, order, |event| {
+            if search.admits(&event) { visit(event.sequence, event) } else { ControlFlow::Continue(()) }
+        })
+    }
+}
+
+fn decision_log(control: &Control) -> Result<&DecisionLog> {
+    control.log.as_ref().ok_or_else(|| Error::new(ErrorKind::Precondition, "", "the decision log is turned off"))
+}
+
+impl Recorded for pb::DecisionRecord {
+    fn last_number(control: &Control) -> Result<u64> {
+        Ok(decision_log(control)?.flush())
+    }
+
+    fn scan(
+        control: &Control,
+        search: &Search<'_>,
+        numbers: RangeInclusive<u64>,
+        order: Order,
+        mut visit: impl FnMut(u64, Self) -> ControlFlow<()>,
+    ) -> Result<()> {
+        if !search.query.action.is_empty() {
+            return Err(Error::invalid("action", "selects audit events, not decisions"));
+        }
+        let key = &search.caller.key;
+        log::query::scan(decision_log(control)?.dir(), &search.query, numbers, order, |number, record| {
+            let is_covered = || search.snapshot.agent(&record.agent).is_some_and(|agent| key.covers(&agent.id));
+            if key.agents.is_empty() || is_covered() { visit(number, record) } else { ControlFlow::Continue(()) }
+        })
+    }
+}
+
+pub fn list_events(control: &Control, caller: &Caller, query: pb::AuditQuery) -> Result<pb::AuditEventList> {
+    let (items, next_page_token) = Search::new(control, caller, query)?.page(control)?;
+    Ok(pb::AuditEventList { items, next_page_token })
+}
+
+pub fn list_decisions(control: &Control, caller: &Caller, query: pb::AuditQuery) -> Result<pb::DecisionList> {
+    let (items, next_page_token) = Search::new(control, caller, query)?.page(control)?;
+    Ok(pb::DecisionList { items, next_page_token })
+}
+
+pub fn verify(control: &Control, caller: &Caller, request: pb::VerifyAuditRequest) -> Result<pb::VerifyAuditReply> {
+    control.read(caller, Scope::AuditRead)?;
+    let kept = (!request.head.is_empty()).then(|| {
+        parse_head(request.head.trim())
+            .ok_or_else(|| Error::invalid("head", "is not one that an earlier check printed"))
+    });
+    let (kept_event, kept_decision) = kept.transpose()?.unzip();
+    let head = *control.registry.head().borrow();
+    let events = audit::verify(control.registry.store(), head, kept_event)?;
+    let decisions = match &control.log {
+        Some(log) => log::verify::verify(log.dir(), log.flush(), kept_decision),
+        None => Checked { notes: vec!["the decision log is turned off".into()], ..Checked::default() },
+    };
+    let faults: Vec<_> = events.fault.into_iter().chain(decisions.fault).collect();
+    let link = |link: Link| format!("{}:{}", link.number, hex::encode(link.hash));
+    Ok(pb::VerifyAuditReply {
+        ok: faults.is_empty(),
+        head: if faults.is_empty() { format!("{}-{}", link(events.end), link(decisions.end)) } else { String::new() },
+        faults,
+        events: events.count,
+        decisions: decisions.count,
+        notes: decisions.notes,
+    })
+}
+
+fn parse_head(head: &str) -> Option<(Link, Link)> {
+    let link = |text: &str| {
+        let (number, hash) = text.split_once(':')?;
+        Some(Link { number: number.parse().ok()?, hash: hex::decode(hash).ok()?.try_into().ok()? })
+    };
+    let (event, decision) = head.split_once('-')?;
+    link(event).zip(link(decision))
+}

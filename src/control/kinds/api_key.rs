@@ -1,0 +1,50 @@
+//! API keys.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+
+use super::{Api, Managed, dedup};
+use crate::{
+    control::{entries, transaction::Transaction},
+    engine::api_key::hash_secret,
+    model::{ErrorKind, Result, ids, pb, report::Placed, scope::Scope, text::quoted, time::Millis},
+};
+
+impl Managed for pb::ApiKey {
+    const WRITERS: &'static [Scope] = &[Scope::KeyManage];
+
+    fn prepare(&mut self, existing: Option<&Self>, transaction: &mut Transaction<'_>) {
+        if let Some(existing) = existing {
+            self.secret_sha256.clone_from(&existing.secret_sha256);
+        }
+        for (index, agent) in self.agents.iter_mut().enumerate() {
+            match transaction.draft.agent(agent) {
+                Some(found) => *agent = found.id.to_string(),
+                // A deleted agent's id stays, since an empty list would mean every agent.
+                None if existing.is_some_and(|existing| existing.agents.contains(agent)) => {}
+                None => transaction.item("agents", index, |transaction| {
+                    transaction.report.refuse(ErrorKind::NotFound, "", format!("there is no agent {}", quoted(agent)));
+                }),
+            }
+        }
+        dedup(&mut self.agents);
+        dedup(&mut self.scopes);
+        if existing.is_none() && Millis::expiry(self.expires_at) <= transaction.now {
+            transaction.report.error("expires_at", "is in the past");
+        }
+    }
+}
+
+pub fn new_secret() -> String {
+    format!("remit_{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()))
+}
+
+pub fn create(transaction: &mut Transaction<'_>, request: pb::ApiKeyRequest) -> Result<pb::ApiKeyReply> {
+    let (key, secret) = (entries::required(request.api_key)?, new_secret());
+    let key = transaction.at(pb::ApiKey::FIELD, |transaction| create_with_secret(transaction, key, &secret));
+    Ok(pb::ApiKeyReply { secret, ..key.reply() })
+}
+
+pub fn create_with_secret(transaction: &mut Transaction<'_>, key: pb::ApiKey, secret: &str) -> pb::ApiKey {
+    let id = ids::generate(ids::API_KEY, transaction.now);
+    transaction.save(pb::ApiKey { id, secret_sha256: hash_secret(secret.as_bytes()).into(), ..key })
+}

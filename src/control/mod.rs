@@ -1,0 +1,99 @@
+//! Each operation once, for every edge: authorize, validate, commit with its audit event, publish.
+//!
+//! Writes run one after another on the [`registry`]'s thread, each as a [`transaction`] on a private copy
+//! of the snapshot. What a write needs in scopes is worked out afterwards, from what it changed.
+
+pub mod audit;
+pub mod authorize;
+pub mod bundle;
+pub mod decider;
+pub mod entries;
+pub mod grants;
+pub mod history;
+pub mod idempotency;
+pub mod kinds;
+pub mod listing;
+pub mod mask;
+pub mod registry;
+pub mod startup;
+pub mod transaction;
+pub mod warnings;
+
+use std::{sync::Arc, time::SystemTime};
+
+use self::registry::Registry;
+use crate::{
+    engine::{
+        Snapshot,
+        api_key::{ApiKey, SecretHash, hash_secret},
+    },
+    log::DecisionLog,
+    model::{Error, ErrorKind, Result, scope::Scope, time::Millis},
+};
+
+pub fn now() -> Millis {
+    SystemTime::now().into()
+}
+
+/// Everything that a running Remit holds.
+pub struct Control {
+    pub registry: Registry,
+    /// `None` when the log is turned off.
+    pub log: Option<DecisionLog>,
+}
+
+/// Whoever is asking.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub key: Arc<ApiKey>,
+    pub idempotency_key: Option<String>,
+}
+
+impl Caller {
+    pub fn system() -> Self {
+        Self { key: Arc::new(ApiKey::system()), idempotency_key: None }
+    }
+
+    /// The caller's key as it is in `snapshot`. A stream or a queued write can outlive its key.
+    #[inline]
+    pub fn current<'a>(&'a self, snapshot: &'a Snapshot, now: Millis) -> Result<&'a ApiKey> {
+        if self.key.secret == SecretHash::default() {
+            return Ok(&self.key);
+        }
+        live_key(snapshot, &self.key.secret, now).map(|key| &**key)
+    }
+}
+
+#[inline]
+fn live_key<'a>(snapshot: &'a Snapshot, secret: &SecretHash, now: Millis) -> Result<&'a Arc<ApiKey>> {
+    let refuse = |message| Err(Error::new(ErrorKind::Unauthenticated, "", message));
+    match snapshot.key(secret) {
+        Some(key) if key.expires > now => Ok(key),
+        Some(_) => refuse("the API key has expired"),
+        None => refuse("the API key is unknown, or has been revoked"),
+    }
+}
+
+/// Passes if the key has at least one of `scopes`.
+#[inline]
+pub fn require_any(key: &ApiKey, scopes: &[Scope]) -> Result<()> {
+    if scopes.iter().any(|scope| key.scopes.has(*scope)) {
+        return Ok(());
+    }
+    let names: Vec<_> = scopes.iter().map(|scope| scope.name()).collect();
+    Err(Error::denied(format!("this needs an API key with the scope {}", names.join(" or "))))
+}
+
+impl Control {
+    pub fn authenticate(&self, secret: &[u8]) -> Result<Caller> {
+        let key = live_key(&self.registry.current(), &hash_secret(secret), now())?.clone();
+        Ok(Caller { key, idempotency_key: None })
+    }
+
+    /// The snapshot in force, for a caller with `scope`.
+    pub fn read(&self, caller: &Caller, scope: Scope) -> Result<Arc<Snapshot>> {
+        let snapshot = self.registry.snapshot();
+        require_any(caller.current(&snapshot, now())?, &[scope])?;
+        Ok(snapshot)
+    }
+}

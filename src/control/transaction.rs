@@ -1,0 +1,155 @@
+//! One write in progress: a private copy of the snapshot, and a list of what changed in it.
+
+use foldhash::HashMap;
+
+use super::{authorize, kinds::Managed};
+use crate::{
+    engine::{Snapshot, api_key::ApiKey},
+    model::{
+        Error, ErrorKind, Problem, Report, Result,
+        report::Placed,
+        resource::{Item, Kind, Stored},
+        text::quoted,
+        time::Millis,
+    },
+};
+
+#[derive(Debug)]
+pub struct Change {
+    pub kind: Kind,
+    pub key: String,
+    pub before: Option<Item>,
+    pub after: Option<Item>,
+    /// A consequence of another change in the same write, which needs no scope of its own.
+    pub implied: bool,
+    /// For the audit event.
+    pub flags: Vec<String>,
+}
+
+pub struct Transaction<'a> {
+    pub base: &'a Snapshot,
+    pub draft: Snapshot,
+    pub actor: &'a ApiKey,
+    pub now: Millis,
+    /// A fault recorded here fails the write, so an operation can go on and find the others.
+    pub report: Report,
+    changes: Vec<Change>,
+    positions: HashMap<(Kind, String), usize>,
+}
+
+/// A valid, authorized write that has not been committed.
+pub struct Outcome {
+    pub snapshot: Snapshot,
+    pub changes: Vec<Change>,
+    pub warnings: Vec<Problem>,
+}
+
+impl Placed for Transaction<'_> {
+    fn report(&mut self) -> &mut Report {
+        &mut self.report
+    }
+}
+
+impl<'a> Transaction<'a> {
+    pub fn run<T>(
+        base: &'a Snapshot,
+        actor: &'a ApiKey,
+        now: Millis,
+        operation: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<(T, Outcome)> {
+        let mut draft = base.clone();
+        draft.revision += 1;
+        let (report, changes, positions) = Default::default();
+        let mut transaction = Self { base, draft, actor, now, report, changes, positions };
+        let value = operation(&mut transaction)?;
+        let Self { draft, report, mut changes, .. } = transaction;
+        report.result()?;
+        changes.retain(|change| change.before != change.after);
+        authorize::check(actor, base, &draft, &mut changes)?;
+        Ok((value, Outcome { snapshot: draft, changes, warnings: report.warnings }))
+    }
+
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// The thing that the request field `place` names.
+    pub fn find<T: Stored>(&self, place: &str, key_or_id: &str) -> Result<T> {
+        find(&self.draft, self.actor, place, key_or_id)
+    }
+
+    /// Creates or replaces one thing, checks what it refers to, and returns it as stored.
+    pub fn save<T: Managed>(&mut self, item: T) -> T {
+        let item = self.stage(item);
+        item.link(self);
+        item
+    }
+
+    /// [`Self::save`] without [`Managed::link`], which the caller runs once all its things are in.
+    pub fn stage<T: Managed>(&mut self, mut item: T) -> T {
+        let existing = self.draft.records.get::<T>(item.key());
+        item.prepare(existing.as_ref(), self);
+        item.set_version(existing.as_ref().map_or(0, T::version));
+        if existing.as_ref() != Some(&item) {
+            item = self.put(item, false);
+        }
+        item
+    }
+
+    /// Stores a thing as it is.
+    pub fn put<T: Stored>(&mut self, mut item: T, implied: bool) -> T {
+        item.set_version(self.draft.revision);
+        let stored: Item = item.clone().into();
+        self.draft.put(&stored, &mut self.report);
+        self.record(T::KIND, item.key(), Some(stored), implied);
+        item
+    }
+
+    /// Deletes a thing with whatever must go with it, unless something still needs it.
+    pub fn delete<T: Managed>(&mut self, item: &T) {
+        item.unlink(self);
+        self.remove(T::KIND, item.key());
+    }
+
+    pub fn remove(&mut self, kind: Kind, key: &str) {
+        self.draft.remove(kind, key);
+        self.record(kind, key, None, false);
+    }
+
+    fn record(&mut self, kind: Kind, key: &str, after: Option<Item>, implied: bool) {
+        let position = *self.positions.entry((kind, key.to_owned())).or_insert(self.changes.len());
+        match self.changes.get_mut(position) {
+            Some(change) => (change.after, change.implied) = (after, change.implied && implied),
+            None => {
+                let before = self.base.records.item(kind, key);
+                self.changes.push(Change { kind, key: key.to_owned(), before, after, implied, flags: Vec::new() });
+            }
+        }
+    }
+}
+
+/// The thing that the request field `place` names, if `actor` may know of it.
+pub fn find<T: Stored>(snapshot: &Snapshot, actor: &ApiKey, place: &str, key_or_id: &str) -> Result<T> {
+    if key_or_id.is_empty() {
+        return Err(Error::invalid(place, "is required"));
+    }
+    snapshot.get::<T>(key_or_id).filter(|item| is_visible(actor, item)).ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, place, format!("there is no {} {}", T::KIND.name(), quoted(key_or_id)))
+    })
+}
+
+/// A key that is limited to some agents sees nothing that belongs to others.
+pub fn is_visible<T: Stored>(actor: &ApiKey, item: &T) -> bool {
+    actor.agents.is_empty() || item.clone().into().agent_id().is_none_or(|id| actor.covers(id))
+}
+
+pub fn check_version(place: &str, expected: Option<u64>, actual: u64) -> Result<()> {
+    match expected {
+        Some(expected) if expected != actual => Err(Error::new(
+            ErrorKind::Conflict,
+            place,
+            format!("expected {expected}, but it is {actual}; read it again, and retry"),
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,41 @@
+//! Printing, for people and for scripts.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use serde_json::Value;
+
+use crate::model::{Result, error::Doing, text::printable};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Output {
+    /// For people
+    #[default]
+    Text,
+    /// For scripts
+    Json,
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, ends the command quietly.
+pub fn write(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
+        result => result.doing("write to stdout"),
+    }
+}
+
+pub fn line(text: impl Display) -> Result<()> {
+    write(format!("{}\n", printable(&text.to_string())).as_bytes())
+}
+
+pub fn json(value: &Value) -> Result<()> {
+    write(format!("{value:#}\n").as_bytes())
+}
+
+/// Writes to stderr.
+pub fn note(label: &str, text: impl Display) {
+    let _ = writeln!(io::stderr(), "{label}: {}", printable(&text.to_string()));
+}

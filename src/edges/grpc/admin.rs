@@ -1,0 +1,91 @@
+//! `AdminService`: a table from each method to its operation.
+
+use std::sync::Arc;
+
+use tonic::{Request, Response, Status};
+
+use super::{Shared, auth};
+use crate::{
+    control::{
+        bundle, entries, grants, history,
+        idempotency::Write,
+        kinds::{Managed, api_key},
+        listing,
+    },
+    model::{
+        pb::{admin_service_server::AdminService, *},
+        scope::Scope,
+    },
+};
+
+pub struct Admin(pub Arc<Shared>);
+
+macro_rules! admin_service {
+    (
+        reads { $($read:ident($read_request:ty) -> $read_reply:ty = $reader:expr;)* }
+        writes { $($write:ident($request:ty) -> $reply:ty = $run:expr, $scopes:expr;)* }
+    ) => {
+        #[tonic::async_trait]
+        impl AdminService for Admin {
+            $(async fn $read(&self, request: Request<$read_request>) -> Result<Response<$read_reply>, Status> {
+                let (caller, request) = auth::split(request)?;
+                Ok(Response::new(self.0.blocking(move |control| $reader(control, &caller, request)).await?))
+            })*
+
+            $(async fn $write(&self, request: Request<$request>) -> Result<Response<$reply>, Status> {
+                let (caller, request) = auth::split(request)?;
+                let write = Write { name: stringify!($write), scopes: $scopes, run: $run };
+                Ok(Response::new(self.0.control.write(caller, write, request).await?))
+            })*
+        }
+    };
+}
+
+admin_service! {
+    reads {
+        get_capability(GetRequest) -> CapabilityReply = entries::get::<Capability>;
+        get_agent(GetRequest) -> AgentReply = entries::get::<Agent>;
+        get_tool(GetRequest) -> ToolReply = entries::get::<Tool>;
+        get_rule(GetRequest) -> RuleReply = entries::get::<Rule>;
+        get_api_key(GetRequest) -> ApiKeyReply = entries::get::<ApiKey>;
+
+        list_capabilities(ListRequest) -> CapabilityList = listing::list::<Capability>;
+        list_agents(ListRequest) -> AgentList = listing::list::<Agent>;
+        list_tools(ListRequest) -> ToolList = listing::list::<Tool>;
+        list_rules(ListRequest) -> RuleList = listing::list::<Rule>;
+        list_api_keys(ListRequest) -> ApiKeyList = listing::list::<ApiKey>;
+
+        export(ExportRequest) -> ExportReply = bundle::export;
+        list_audit_events(AuditQuery) -> AuditEventList = history::list_events;
+        list_decisions(AuditQuery) -> DecisionList = history::list_decisions;
+        verify_audit(VerifyAuditRequest) -> VerifyAuditReply = history::verify;
+    }
+    writes {
+        create_capability(CapabilityRequest) -> CapabilityReply = entries::create::<Capability>, Capability::WRITERS;
+        update_capability(CapabilityRequest) -> CapabilityReply = entries::update::<Capability>, Capability::WRITERS;
+        delete_capability(DeleteRequest) -> WriteReply = entries::delete::<Capability>, Capability::WRITERS;
+
+        create_agent(AgentRequest) -> AgentReply = entries::create::<Agent>, &[Scope::AgentManage];
+        update_agent(AgentRequest) -> AgentReply = entries::update::<Agent>, Agent::WRITERS;
+        delete_agent(DeleteRequest) -> WriteReply = entries::delete::<Agent>, &[Scope::AgentManage];
+        grant_capability(GrantRequest) -> AgentReply = grants::grant, &[Scope::AgentManageCapabilities];
+        revoke_capability(RevokeCapabilityRequest) -> AgentReply = grants::revoke, &[Scope::AgentManageCapabilities];
+
+        create_tool(ToolRequest) -> ToolReply = entries::create::<Tool>, &[Scope::ToolManage];
+        update_tool(ToolRequest) -> ToolReply = entries::update::<Tool>, Tool::WRITERS;
+        delete_tool(DeleteRequest) -> WriteReply = entries::delete::<Tool>, &[Scope::ToolManage];
+        authorize_tool(AuthorizationRequest) -> WriteReply = grants::authorize_tool, &[Scope::ToolAuthorize];
+        revoke_tool(AuthorizationRequest) -> WriteReply = grants::revoke_tool, &[Scope::ToolAuthorize];
+
+        create_rule(RuleRequest) -> RuleReply = entries::create::<Rule>, Rule::WRITERS;
+        put_rule(RuleRequest) -> RuleReply = entries::put::<Rule>, Rule::WRITERS;
+        update_rule(RuleRequest) -> RuleReply = entries::update::<Rule>, Rule::WRITERS;
+        delete_rule(DeleteRequest) -> WriteReply = entries::delete::<Rule>, Rule::WRITERS;
+
+        create_api_key(ApiKeyRequest) -> ApiKeyReply = api_key::create, ApiKey::WRITERS;
+        update_api_key(ApiKeyRequest) -> ApiKeyReply = entries::update::<ApiKey>, ApiKey::WRITERS;
+        delete_api_key(DeleteRequest) -> WriteReply = entries::delete::<ApiKey>, ApiKey::WRITERS;
+
+        apply(ApplyRequest) -> ApplyReply = bundle::apply, bundle::WRITERS;
+    }
+}

@@ -1,0 +1,74 @@
+//! The tower layer that turns `authorization: Bearer <key>` into a [`Caller`].
+
+use std::{
+    convert::Infallible,
+    future::{Ready, ready},
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures_util::future::Either;
+use http::{HeaderMap, header::AUTHORIZATION};
+use tower::{Layer, Service, layer::layer_fn};
+
+use super::{Request, Response, Shared};
+use crate::{
+    control::{Caller, Control},
+    model::{Error, ErrorKind, Result},
+};
+
+const MAX_IDEMPOTENCY_KEY_BYTES: usize = 256;
+
+pub fn layer<S>(shared: &Arc<Shared>) -> impl Layer<S, Service = Authenticated<S>> + use<S> {
+    let shared = shared.clone();
+    layer_fn(move |inner| Authenticated { shared: shared.clone(), inner })
+}
+
+#[derive(Clone)]
+pub struct Authenticated<S> {
+    shared: Arc<Shared>,
+    inner: S,
+}
+
+impl<S: Service<Request, Response = Response, Error = Infallible>> Service<Request> for Authenticated<S> {
+    type Response = Response;
+    type Error = Infallible;
+    type Future = Either<S::Future, Ready<Result<Response, Infallible>>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, mut request: Request) -> Self::Future {
+        match authenticate(&self.shared.control, request.headers()) {
+            Ok(caller) => {
+                request.extensions_mut().insert(caller);
+                Either::Left(self.inner.call(request))
+            }
+            Err(error) => Either::Right(ready(Ok(error.into()))),
+        }
+    }
+}
+
+fn no_key() -> Error {
+    Error::new(ErrorKind::Unauthenticated, "", "send an API key in the header \"authorization: Bearer <key>\"")
+}
+
+pub fn authenticate(control: &Control, headers: &HeaderMap) -> Result<Caller> {
+    let header = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
+    let (_, secret) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer ")).ok_or_else(no_key)?;
+    let mut caller = control.authenticate(secret.trim_ascii())?;
+    if let Some(key) = headers.get("idempotency-key") {
+        let key = key.to_str().ok().filter(|key| (1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len()));
+        let fault =
+            || Error::invalid("Idempotency-Key", format!("must be 1 to {MAX_IDEMPOTENCY_KEY_BYTES} ASCII characters"));
+        caller.idempotency_key = Some(key.ok_or_else(fault)?.to_owned());
+    }
+    Ok(caller)
+}
+
+/// A request's message, and the caller that the layer found.
+pub fn split<T>(request: tonic::Request<T>) -> Result<(Caller, T)> {
+    let (_, mut extensions, message) = request.into_parts();
+    Ok((extensions.remove().ok_or_else(no_key)?, message))
+}

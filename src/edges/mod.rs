@@ -1,0 +1,8 @@
+//! Transports and commands. Each translates, and calls inward.
+
+pub mod bundle_file;
+pub mod cli;
+pub mod client;
+pub mod grpc;
+pub mod json;
+pub mod server;

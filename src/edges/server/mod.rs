@@ -1,0 +1,123 @@
+//! `remit serve`: start-up, serving, and the drain.
+
+pub mod data_dir;
+mod health;
+mod listener;
+pub mod settings;
+mod workers;
+
+use std::{io::IsTerminal, sync::Arc};
+
+use tokio::{
+    runtime::{self, Handle},
+    signal::unix::{SignalKind, signal},
+    sync::Semaphore,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::{
+    listener::Connections,
+    settings::{LogFormat, ServerSettings},
+    workers::Workers,
+};
+use super::{
+    bundle_file::BundleFiles,
+    grpc::{Limits, Router, Shared},
+};
+use crate::{
+    control::{Control, startup},
+    model::{Result, error::Doing},
+};
+
+const ADMIN_THREADS: usize = 2;
+const MAX_BLOCKING_THREADS: usize = 16;
+const MAX_LOGGED_WARNINGS: usize = 50;
+
+/// Serves until SIGTERM or SIGINT.
+pub fn run(settings: &ServerSettings) -> Result<()> {
+    start_logging(settings);
+    let runtime = runtime::Builder::new_multi_thread()
+        .worker_threads(ADMIN_THREADS)
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .thread_name("remit-admin")
+        .enable_all()
+        .build()
+        .doing("start the admin runtime")?;
+    let result = runtime.block_on(serve(settings));
+    runtime.shutdown_background();
+    result
+}
+
+fn start_logging(settings: &ServerSettings) {
+    use tracing_subscriber::{filter::Targets, prelude::*};
+    let filter = Targets::new().with_target("remit", settings.log_level).with_default(tracing::Level::ERROR);
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let layer = match settings.log_format {
+        LogFormat::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => layer.json().flatten_event(true).boxed(),
+    };
+    // A program that embeds the server may have a subscriber of its own.
+    let _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
+}
+
+async fn serve(settings: &ServerSettings) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate()).doing("handle SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).doing("handle SIGINT")?;
+    let bundle =
+        settings.bundle.as_ref().map(|path| BundleFiles::read(path, settings.max_bundle_size.0)).transpose()?;
+    let control = data_dir::open(settings)?;
+    prepare(&control, settings, bundle).await?;
+
+    let limits = Limits {
+        max_in_flight: settings.max_in_flight.get(),
+        decide_timeout: settings.decide_timeout,
+        admin_timeout: settings.admin_timeout,
+        max_bundle_bytes: settings.max_bundle_size.0 as usize,
+        max_request_bytes: settings.max_request_bytes(),
+    };
+    let draining = CancellationToken::new();
+    let shared = Arc::new(Shared { control, limits, admin_runtime: Handle::current(), draining: draining.clone() });
+    let (reporter, health) = tonic_health::server::health_reporter();
+    tokio::spawn(health::report(shared.clone(), reporter));
+    let router = Arc::new(Router::new(&shared, health)?);
+
+    let workers = Workers::start(settings.workers)?;
+    let room = Arc::new(Semaphore::new(settings.max_connections.get()));
+    let connections = Connections { workers: &workers, room, open: TaskTracker::new(), draining };
+    let grpc = listener::bind("gRPC", settings.listen).await?;
+    let revision = shared.control.registry.current().revision;
+    tracing::info!(grpc = %grpc.local_addr().doing("listen")?, revision, "ready");
+
+    let signalled = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("draining");
+        connections.draining.cancel();
+    };
+    tokio::join!(signalled, connections.accept(grpc, router));
+    connections.open.close();
+    if tokio::time::timeout(settings.drain_timeout, connections.open.wait()).await.is_err() {
+        tracing::warn!(connections = connections.open.len(), "closing connections that outlasted drain_timeout");
+    }
+    workers.stop();
+    shared.control.log.iter().try_for_each(|log| log.close())?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<BundleFiles>) -> Result<()> {
+    let data_dir = settings.data_dir.clone();
+    if startup::ensure_first_key(&control.registry, move |secret| data_dir::write_admin_key(&data_dir, secret)).await? {
+        tracing::info!(path = ?data_dir::admin_key(&settings.data_dir), "wrote an API key with every scope");
+    }
+    let Some(mut files) = bundle else { return Ok(()) };
+    let written = startup::apply_if_new(&control.registry, std::mem::take(&mut files.bundle)).await;
+    let mut written = written.map_err(|error| files.locate_error(error))?;
+    written.warnings.truncate(MAX_LOGGED_WARNINGS);
+    files.locate(written.warnings).iter().for_each(|warning| tracing::warn!("{warning}"));
+    match written.value {
+        Some(applied) => tracing::info!(created = applied.created, updated = applied.updated, "applied the bundle"),
+        None => tracing::info!("the bundle is the one last applied at start-up, so it was not applied again"),
+    }
+    Ok(())
+}

@@ -1,0 +1,227 @@
+//! The server's settings: defaults, then a file, then `REMIT_*` variables, then flags.
+//!
+//! One table defines each setting's name, type, default and help, for all four layers.
+
+use std::{
+    net::SocketAddr,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use bytesize::ByteSize;
+use config::{Config, Environment, File, Source};
+use jiff::tz::TimeZone;
+
+use crate::{
+    engine,
+    model::{
+        Error, Report, Result,
+        text::{self, quoted},
+    },
+};
+
+macro_rules! settings {
+    ($($(#[doc = $help:literal])+ $name:ident: $type:ty = $default:literal,)*) => {
+        #[derive(Clone, Debug)]
+        pub struct ServerSettings {
+            $($(#[doc = $help])+ pub $name: $type,)*
+        }
+
+        #[derive(Clone, Debug, Default, clap::Args)]
+        pub struct Flags {
+            /// A TOML, YAML or JSON file of these settings, with `_` for `-` in their names
+            #[arg(long, env = "REMIT_CONFIG", value_name = "FILE")]
+            pub config: Option<PathBuf>,
+            $(
+                #[arg(long, value_name = <$type>::KIND, help = help(concat!($($help),+), $default))]
+                #[arg(num_args = usize::from(<$type>::BARE.is_none())..=1, default_missing_value = <$type>::BARE)]
+                pub $name: Option<String>,
+            )*
+        }
+
+        /// Each setting's name and default.
+        pub const DEFAULTS: &[(&str, &str)] = &[$((stringify!($name), $default)),*];
+
+        impl Flags {
+            fn given(&self) -> Vec<(&str, Option<&str>)> {
+                vec![$((stringify!($name), self.$name.as_deref())),*]
+            }
+        }
+
+        fn parse_all(layers: &Config, report: &mut Report) -> Option<ServerSettings> {
+            $(let $name = report.check(stringify!($name), parse(layers, stringify!($name)));)*
+            Some(ServerSettings { $($name: $name?),* })
+        }
+    };
+}
+
+settings! {
+    /// Where the store, the decision log and admin.key are kept
+    data_dir: PathBuf = "remit-data",
+    /// The gRPC address
+    listen: SocketAddr = "127.0.0.1:50051",
+    /// A bundle to apply at start-up, if it differs from the last one given this way
+    bundle: Option<PathBuf> = "off",
+    /// The zone of time.hour and time.weekday in rules, such as Europe/Paris
+    time_zone: TimeZone = "UTC",
+    /// How many threads decide; auto is one for each core
+    workers: Option<NonZeroUsize> = "auto",
+    /// The format of Remit's own log, on stderr: text or json
+    log_format: LogFormat = "text",
+    /// What that log shows: error, warn, info, debug or trace
+    log_level: tracing::Level = "info",
+    /// Whether every decision is recorded
+    decision_log: bool = "true",
+    /// The decision log's oldest segments are deleted to stay within this
+    decision_log_size: ByteSize = "4GiB",
+    /// The largest arguments, and the largest context, of a call
+    max_argument_size: ByteSize = "4MiB",
+    /// How deeply arguments may nest
+    max_argument_depth: NonZeroUsize = "64",
+    /// How deeply a condition may nest
+    max_condition_depth: NonZeroUsize = "32",
+    /// The largest bundle
+    max_bundle_size: ByteSize = "256MiB",
+    /// Connections past this many are closed at once
+    max_connections: NonZeroUsize = "10000",
+    /// Unary decisions past this many are refused at once
+    max_in_flight: NonZeroUsize = "10000",
+    /// How long a unary decision may take
+    decide_timeout: Duration = "10s",
+    /// How long an admin call may take
+    admin_timeout: Duration = "5m",
+    /// How long SIGTERM waits for calls in flight
+    drain_timeout: Duration = "10s",
+}
+
+/// Parsing and evaluation recurse, and protobuf stops at 100 levels.
+const DEEPEST_ARGUMENTS: usize = 512;
+const DEEPEST_CONDITION: usize = 48;
+const SMALLEST_LOG: ByteSize = ByteSize::kib(64);
+/// The client commands' variables, which may well be set in the same shell.
+const NOT_SETTINGS: [&str; 4] = ["config", "addr", "api_key", "api_key_file"];
+
+fn help(text: &str, default: &str) -> String {
+    format!("{} [default: {default}]", text.trim())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// A type that a setting can have.
+trait Setting: Sized {
+    const KIND: &'static str;
+    /// What the flag means with no value after it, if it may stand alone.
+    const BARE: Option<&'static str> = None;
+
+    fn parse(text: &str) -> Result<Self, String>;
+}
+
+macro_rules! setting_types {
+    ($($type:ty: $kind:literal $(or $bare:literal)?, $wanted:literal, $parse:expr;)*) => {$(
+        impl Setting for $type {
+            const KIND: &'static str = $kind;
+            $(const BARE: Option<&'static str> = Some($bare);)?
+
+            fn parse(text: &str) -> Result<Self, String> {
+                let parse: fn(&str) -> Option<Self> = $parse;
+                parse(text).ok_or_else(|| format!("must be {}, not {}", $wanted, quoted(text)))
+            }
+        }
+    )*};
+}
+
+setting_types! {
+    PathBuf: "PATH", "a path", |it| (!it.is_empty()).then(|| it.into());
+    SocketAddr: "ADDRESS", "an address such as 127.0.0.1:50051", |it| std::net::ToSocketAddrs::to_socket_addrs(it).ok()?.next();
+    TimeZone: "ZONE", "a time zone such as Europe/Paris", |it| TimeZone::get(it).ok();
+    NonZeroUsize: "N", "a whole number from 1", |it| it.parse().ok().filter(|it: &NonZeroUsize| it.get() < 1 << 32);
+    LogFormat: "FORMAT", "text or json", |it| clap::ValueEnum::from_str(it, true).ok();
+    tracing::Level: "LEVEL", "error, warn, info, debug or trace", |it| it.parse().ok();
+    bool: "BOOL" or "true", "true or false", |it| config::Value::from(it).into_bool().ok();
+    ByteSize: "SIZE", "a size such as 4MiB", |it| it.parse().ok();
+    Duration: "TIME", "a time such as 10s", |it| humantime::parse_duration(it).ok();
+}
+
+impl<T: Setting> Setting for Option<T> {
+    const KIND: &'static str = T::KIND;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        // YAML 1.1 reads a bare `off` as false.
+        let is_unset = ["", "off", "auto", "false"].iter().any(|word| text.eq_ignore_ascii_case(word));
+        (!is_unset).then(|| T::parse(text)).transpose()
+    }
+}
+
+fn parse<T: Setting>(layers: &Config, name: &str) -> Result<T, String> {
+    let value = layers.cache.clone().into_table().ok().and_then(|mut table| table.remove(name)).unwrap_or_default();
+    let origin = value.origin().map(|origin| format!(" (set in {origin})")).unwrap_or_default();
+    let text = value.into_string().map_err(|_| format!("must be a single value{origin}"))?;
+    T::parse(text.trim()).map_err(|fault| format!("{fault}{origin}"))
+}
+
+/// Kubernetes gives every pod variables such as `REMIT_PORT` for a Service whose name starts with `remit`.
+fn is_service_link(name: &str) -> bool {
+    name.split('_').any(|word| word == "port") || name.ends_with("service_host")
+}
+
+impl ServerSettings {
+    pub fn load(flags: &Flags) -> Result<Self> {
+        let unreadable = |error: config::ConfigError| Error::invalid("settings", error.to_string());
+        let file = flags.config.as_deref().map(|path: &Path| File::from(path));
+        let environment = Environment::with_prefix("REMIT");
+        let mut report = Report::default();
+        let names = || DEFAULTS.iter().map(|(name, _)| *name);
+        for (path, file) in flags.config.iter().zip(&file) {
+            let unknown =
+                file.collect().map_err(unreadable)?.into_keys().filter(|key| !names().any(|name| name == key));
+            unknown.for_each(|key| report.error(&path.display().to_string(), text::unknown("setting", &key, names())));
+        }
+        for key in environment.collect().map_err(unreadable)?.into_keys() {
+            if !names().chain(NOT_SETTINGS).any(|name| name == key) && !is_service_link(&key) {
+                report.error(&format!("REMIT_{}", key.to_uppercase()), text::unknown("setting", &key, names()));
+            }
+        }
+
+        let mut layers = Config::builder().add_source(Vec::from_iter(file)).add_source(environment);
+        for ((name, default), (_, flag)) in DEFAULTS.iter().zip(flags.given()) {
+            layers = layers
+                .set_default(name, *default)
+                .and_then(|it| it.set_override_option(name, flag))
+                .map_err(unreadable)?;
+        }
+        let settings = parse_all(&layers.build().map_err(unreadable)?, &mut report);
+        settings.iter().for_each(|settings| settings.check(&mut report));
+        report.outcome(settings)
+    }
+
+    fn check(&self, report: &mut Report) {
+        if self.max_argument_depth.get() > DEEPEST_ARGUMENTS {
+            report.error("max_argument_depth", format!("can be at most {DEEPEST_ARGUMENTS}"));
+        }
+        if self.max_condition_depth.get() > DEEPEST_CONDITION {
+            report.error("max_condition_depth", format!("can be at most {DEEPEST_CONDITION}"));
+        }
+        if self.decision_log_size < SMALLEST_LOG {
+            report.error("decision_log_size", format!("must be at least {SMALLEST_LOG}"));
+        }
+    }
+
+    pub fn engine(&self) -> engine::Settings {
+        engine::Settings {
+            time_zone: self.time_zone.clone(),
+            max_argument_bytes: self.max_argument_size.0 as usize,
+            max_argument_depth: self.max_argument_depth.get(),
+            max_condition_depth: self.max_condition_depth.get(),
+        }
+    }
+
+    /// The transport's limit on one request: see `grpc::Limits`.
+    pub fn max_request_bytes(&self) -> usize {
+        (self.max_argument_size.0 as usize).saturating_mul(4).max(16 << 20)
+    }
+}

@@ -1,0 +1,8 @@
+//! The `remit` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    remit::edges::cli::main()
+}
