@@ -72,6 +72,13 @@ impl Api {
         self.ok("Decide", request).await["code"].as_str().unwrap().into()
     }
 
+    /// Checks the chains of audit events and of decisions, and returns the report.
+    pub async fn verified(&self) -> Value {
+        let report = self.ok("VerifyAudit", json!({})).await;
+        assert_eq!(report["ok"], true, "{report}");
+        report
+    }
+
     /// The items of every page of a list.
     pub async fn all(&self, method: &str, mut request: Value) -> Value {
         let mut items = Vec::new();
@@ -118,6 +125,17 @@ impl Stream {
 
     pub async fn next(&mut self) -> Result<Option<Value>, Status> {
         Ok(in_time("a reply", self.replies.message()).await?.as_ref().map(to_json))
+    }
+
+    /// Sends a request `count` times, and returns the replies.
+    pub async fn repeat(&mut self, request: &Value, count: usize) -> Vec<pb::DecideResponse> {
+        let request: pb::DecideRequest = from_json(request);
+        (0..count).for_each(|_| self.requests.send(request.clone()).unwrap());
+        let mut replies = Vec::new();
+        while replies.len() < count {
+            replies.push(in_time("a reply", self.replies.message()).await.unwrap().expect("the stream is open"));
+        }
+        replies
     }
 
     pub async fn ask(&mut self, request: &Value) -> Value {

@@ -7,6 +7,8 @@ mod api;
 mod cli;
 mod messages;
 mod server;
+pub mod shop;
+mod store;
 
 use std::time::{Duration, Instant};
 

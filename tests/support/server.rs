@@ -12,7 +12,7 @@ use std::{
 
 use serde_json::Value;
 use tempfile::TempDir;
-use tonic::transport::Endpoint;
+use tonic::transport::{Channel, Endpoint};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
 use super::{
@@ -121,9 +121,13 @@ impl Server {
         Api::new(self.grpc(), &self.admin_key())
     }
 
+    /// A new connection that sends no key.
+    pub fn channel(&self) -> Channel {
+        Endpoint::from_shared(format!("http://{}", self.grpc())).unwrap().connect_lazy()
+    }
+
     pub async fn is_serving(&self, service: &str) -> bool {
-        let channel = Endpoint::from_shared(format!("http://{}", self.grpc())).unwrap().connect_lazy();
-        let reply = HealthClient::new(channel).check(HealthCheckRequest { service: service.into() }).await;
+        let reply = HealthClient::new(self.channel()).check(HealthCheckRequest { service: service.into() }).await;
         reply.unwrap().get_ref().status() == ServingStatus::Serving
     }
 
