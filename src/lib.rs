@@ -1,6 +1,6 @@
 //! Remit decides whether an AI agent may make a tool call.
 //!
-//! Each layer uses only those before it: [`model`], [`engine`], then [`store`] and [`log`], [`control`], and
+//! Each layer uses only those before it: [`model`], [`engine`], then [`store`], [`ledger`] and [`log`], [`control`], and
 //! [`edges`]. To decide in process, compile a bundle and call [`decide`]:
 //!
 //! ```
@@ -24,6 +24,7 @@
 pub mod control;
 pub mod edges;
 pub mod engine;
+pub mod ledger;
 pub mod log;
 pub mod model;
 pub mod store;

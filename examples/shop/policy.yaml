@@ -40,6 +40,14 @@ rules:
         - {field: capability, operator: eq, value: refund.create}
         - {field: arguments.amount, operator: gt, value: 5000}
     then: {decision: BLOCK, reason: Refunds over 5000 are not allowed.}
+  - id: refund-floor
+    name: A refund is for more than nothing
+    when:
+      operator: and
+      children:
+        - {field: capability, operator: eq, value: refund.create}
+        - {field: arguments.amount, operator: lte, value: 0}
+    then: {decision: BLOCK, reason: A refund must be above zero.}
   - id: big-refunds
     name: Large refunds need a person
     when:

@@ -55,6 +55,9 @@ impl Check<'_> {
             Item::Agent(_) => self.agent(self.sides()),
             Item::Rule(_) => self.need(Scope::PolicyManage, "write"),
             Item::ApiKey(_) => self.api_key(self.sides()),
+            Item::Session(_) => self.session(self.sides()),
+            Item::Delegation(_) => self.delegation(self.sides()),
+            Item::SigningKey(_) => self.need(Scope::KeyManage, "write"),
             Item::Receipt(_) => Ok(()),
         }
     }
@@ -120,13 +123,31 @@ impl Check<'_> {
         let granted_before = before.capabilities.clone();
         self.need_if(take!(before, after, tools), Scope::ToolAuthorize, "authorize or revoke tools for")?;
         self.need_if(take!(before, after, status, system_prompt), Scope::AgentManage, "suspend, resume or describe")?;
-        before.version = after.version;
+        (before.version, before.passport_epoch) = (after.version, after.passport_epoch);
         self.need_if(
             before != after,
             Scope::AgentManageCapabilities,
             "change the capabilities, labels or identity of",
         )?;
         self.grants(&granted_before, &after.capabilities)
+    }
+
+    fn session(&mut self, (before, after): (Option<pb::Session>, Option<pb::Session>)) -> Result<()> {
+        let Some(after) = after else { return self.need(Scope::SessionManage, "close") };
+        let before = before.unwrap_or_default();
+        self.need_if(before.expires_at != after.expires_at, Scope::SessionManage, "open or extend")?;
+        // A session's grants last as long as it does, so more time is a new grant.
+        let is_extended = before.expires_at.map(Millis::from) < after.expires_at.map(Millis::from);
+        let held = if is_extended { &[] } else { before.capabilities.as_slice() };
+        self.need_if(held != after.capabilities, Scope::AgentManageCapabilities, "give capabilities to")?;
+        self.grants(held, &after.capabilities)
+    }
+
+    fn delegation(&self, (_, after): (Option<pb::Delegation>, Option<pb::Delegation>)) -> Result<()> {
+        if after.is_some_and(|it| !it.delegator_agent.is_empty() && !self.actor.covers(&it.delegator_agent)) {
+            return Err(self.refusal("this API key may not speak for the delegator of"));
+        }
+        self.need(Scope::SessionManage, "issue or revoke")
     }
 
     fn grants(&mut self, before: &[pb::Grant], after: &[pb::Grant]) -> Result<()> {

@@ -76,7 +76,8 @@ struct Listed<T> {
 impl<T: Managed> Listed<T> {
     fn stage(name: &'static str, items: Vec<T>, transaction: &mut Transaction<'_>) -> Self {
         let mut seen = HashMap::default();
-        let items = items.into_iter().enumerate().map(|(index, item)| {
+        let items = items.into_iter().enumerate().map(|(index, mut item)| {
+            item.inherit(transaction.base);
             transaction.item(name, index, |transaction| {
                 if seen.insert(item.key().to_owned(), index).is_some() && !item.key().is_empty() {
                     let message =
@@ -143,7 +144,12 @@ pub fn to_bundle(snapshot: &Snapshot, reader: &ApiKey) -> pb::Bundle {
             Some(pb::Tool { id: String::new(), status: unless(Status::Enabled.into(), it.status), ..it })
         }),
         agents: all(snapshot, reader, |it: pb::Agent| {
-            Some(pb::Agent { id: String::new(), status: unless(agent::Status::Active.into(), it.status), ..it })
+            Some(pb::Agent {
+                id: String::new(),
+                passport_epoch: 0,
+                status: unless(agent::Status::Active.into(), it.status),
+                ..it
+            })
         }),
         rules: all(snapshot, reader, |it: pb::Rule| Some(pb::Rule { enabled: it.enabled.filter(|on| !on), ..it })),
     }

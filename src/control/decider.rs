@@ -4,17 +4,10 @@ use ulid::ULID_LEN;
 
 use super::{Caller, Control, now, require_any};
 use crate::{
-    engine::{
-        self, Call, Snapshot, Verdict,
-        api_key::ApiKey,
-        subject::{Subject, identify},
-        verdict::Answer,
-        view::view,
-        wire::Writer,
-    },
+    engine::{self, Call, Snapshot, Verdict, api_key::ApiKey, verdict::Answer, wire::Writer},
     log::{DecisionLog, Entries, record::Stamp},
     model::{
-        Error, ErrorKind, Result, ids,
+        Result, ids,
         pb::{self, Code},
         scope::Scope,
         time::Millis,
@@ -140,23 +133,4 @@ impl Control {
         log.zip(batch.entries).inspect(|(log, entries)| log.append(entries));
         Ok(result)
     }
-
-    pub fn handshake(&self, caller: &Caller, request: &pb::HandshakeRequest) -> Result<pb::HandshakeResponse> {
-        let snapshot = self.read(caller, Scope::Decide)?;
-        if request.agent.is_empty() {
-            return Err(Error::invalid("agent", "is required"));
-        }
-        let call = Call { agent: &request.agent, only_agents: &caller.key.agents, ..Call::default() };
-        let subject = identify(&snapshot, &call).and_then(|agent| Subject::in_good_standing(&snapshot, agent, &call));
-        Ok(view(&subject.map_err(refusal)?, &request.declared_tools))
-    }
-}
-
-/// A stage's refusal as the error of an operation that is not a decision.
-pub fn refusal(answer: Answer<'_>) -> Error {
-    let kind = match answer.code {
-        Code::AgentUnknown => ErrorKind::NotFound,
-        _ => ErrorKind::Denied,
-    };
-    Error::new(kind, "agent", format!("{}: {}", answer.code.as_str_name(), answer.reason))
 }

@@ -6,7 +6,7 @@ use super::{
     mask,
     transaction::{Transaction, check_version, find},
 };
-use crate::model::{Error, ErrorKind, Result, pb, report::Placed, resource::Kind, scope::Scope, text::quoted};
+use crate::model::{Error, ErrorKind, Result, pb, report::Placed, resource::Kind, schema, scope::Scope, text::quoted};
 
 pub fn required<T: Managed>(item: Option<T>) -> Result<T> {
     item.ok_or_else(|| Error::invalid(T::FIELD, "is required"))
@@ -17,7 +17,12 @@ fn key_place<T: Managed>() -> String {
 }
 
 pub fn create<T: Managed>(transaction: &mut Transaction<'_>, request: T::Request) -> Result<T::Reply> {
-    let item = required(T::edit(request).item)?;
+    let mut item = required(T::edit(request).item)?;
+    if T::KEY_FIELD == "id"
+        && schema::field_named(&schema::descriptor::<T>(), "id").is_ok_and(|it| schema::is_marked(&it, "output_only"))
+    {
+        item.set_key(String::new());
+    }
     if transaction.draft.has(T::KIND, item.key()) {
         let message = format!("the {} {} already exists", T::KIND.name(), quoted(item.key()));
         return Err(Error::new(ErrorKind::Exists, key_place::<T>(), message));

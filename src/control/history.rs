@@ -65,6 +65,24 @@ impl<'a> Search<'a> {
         Ok((page.items, token))
     }
 
+    /// The first records from number `next` on, oldest first, with `next` moved past them.
+    pub fn follow<T: Recorded>(&self, control: &Control, next: &mut Option<u64>) -> Result<Vec<T>> {
+        let last = T::last_number(control)?;
+        let first = next.unwrap_or(if self.query.since.is_some() { 1 } else { last + 1 });
+        *next = Some(last + 1);
+        let mut page = Page::new(u32::MAX);
+        if first <= last {
+            T::scan(control, self, first..=last, Order::OldestFirst, |number, record| {
+                if page.offer(record) {
+                    return ControlFlow::Continue(());
+                }
+                *next = Some(number);
+                ControlFlow::Break(())
+            })?;
+        }
+        Ok(page.items)
+    }
+
     fn admits(&self, event: &pb::AuditEvent) -> bool {
         let query = &self.query;
         let items = || [&event.before, &event.after].into_iter().filter_map(|side| side.as_ref()?.item.as_ref());
@@ -72,7 +90,9 @@ impl<'a> Search<'a> {
             |wanted: &str, test: &dyn Fn(&Item, &str) -> bool| wanted.is_empty() || items().any(|it| test(it, wanted));
         let is_agent = |item: &Item, name: &str| {
             let id = self.snapshot.agent(name).map_or(name, |agent| &agent.id);
-            item.agent_id() == Some(id) || matches!(item, Item::Agent(agent) if agent.name == name)
+            item.agent_id() == Some(id)
+                || item.owners().any(|owner| owner == id)
+                || matches!(item, Item::Agent(agent) if agent.name == name)
         };
         times(query).contains(&event.time.map(Millis::from).unwrap_or_default())
             && [&event.actor, &event.actor_name, ""].contains(&query.actor.as_str())
@@ -98,7 +118,9 @@ fn names(event: &pb::AuditEvent, wanted: &str, named_in: fn(&Item) -> (bool, Vec
 fn tools_in(item: &Item) -> (bool, Vec<&str>) {
     match item {
         Item::Tool(tool) => (true, vec![&tool.key]),
-        Item::Agent(agent) => (false, agent.tools.iter().map(String::as_str).collect()),
+        Item::Agent(pb::Agent { tools, .. }) | Item::Delegation(pb::Delegation { tools, .. }) => {
+            (false, tools.iter().map(String::as_str).collect())
+        }
         _ => Default::default(),
     }
 }
@@ -108,6 +130,8 @@ fn capabilities_in(item: &Item) -> (bool, Vec<&str>) {
         Item::Capability(capability) => (true, vec![&capability.id]),
         Item::Tool(tool) => (false, vec![&tool.required_capability]),
         Item::Agent(agent) => (false, agent.capabilities.iter().map(|grant| grant.r#ref.as_str()).collect()),
+        Item::Session(session) => (false, session.capabilities.iter().map(|grant| grant.r#ref.as_str()).collect()),
+        Item::Delegation(delegation) => (false, delegation.capabilities.iter().map(String::as_str).collect()),
         _ => Default::default(),
     }
 }

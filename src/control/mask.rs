@@ -12,6 +12,13 @@ pub fn merge<T: Stored>(existing: &T, values: &T, mask: Option<&FieldMask>) -> R
         Some(mask) if !mask.paths.is_empty() => mask.paths.clone(),
         _ => values.fields().map(|(field, _)| field.name().to_owned()).collect(),
     };
+    // Protobuf cannot tell an empty list from a field left out, and `tools: []` must not silently revoke nothing.
+    if mask.is_none() && paths.iter().all(|path| ["id", T::KEY_FIELD].contains(&path.as_str())) {
+        return Err(Error::invalid(
+            "update_mask",
+            "is needed: the update sets no field, and only a mask can clear one",
+        ));
+    }
     for (index, path) in paths.iter().enumerate() {
         copy(&mut merged, &values, path)
             .map_err(|fault| Error::invalid(format!("update_mask.paths[{index}]"), fault))?;

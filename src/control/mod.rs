@@ -5,16 +5,19 @@
 
 pub mod audit;
 pub mod authorize;
+pub mod backup;
 pub mod bundle;
 pub mod decider;
 pub mod entries;
 pub mod grants;
+pub mod handshake;
 pub mod history;
 pub mod idempotency;
 pub mod kinds;
 pub mod listing;
 pub mod mask;
 pub mod registry;
+pub mod signing;
 pub mod startup;
 pub mod transaction;
 pub mod warnings;
@@ -27,6 +30,7 @@ use crate::{
         Snapshot,
         api_key::{ApiKey, SecretHash, hash_secret},
     },
+    ledger::Ledger,
     log::DecisionLog,
     model::{Error, ErrorKind, Result, scope::Scope, time::Millis},
 };
@@ -38,6 +42,7 @@ pub fn now() -> Millis {
 /// Everything that a running Remit holds.
 pub struct Control {
     pub registry: Registry,
+    pub ledger: Box<dyn Ledger>,
     /// `None` when the log is turned off.
     pub log: Option<DecisionLog>,
 }

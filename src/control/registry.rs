@@ -60,6 +60,9 @@ pub struct Written<T> {
 impl Registry {
     pub fn open(store: Box<dyn Store>, settings: Settings) -> Result<Self> {
         let delta = store.load()?;
+        if delta.head.revision == 0 && delta.head.events > 0 {
+            return Err(Error::unavailable("the store holds a restore that did not finish; run `remit restore` again"));
+        }
         let head = watch::Sender::new(delta.head);
         let snapshot = ArcSwap::from_pointee(caught_up(&Snapshot::new(settings), delta)?);
         let shared = Arc::new(Shared { store, snapshot, head, writes_failing: AtomicBool::new(false) });
@@ -83,6 +86,17 @@ impl Registry {
     /// Changes just after each new snapshot is in force.
     pub fn head(&self) -> watch::Receiver<Head> {
         self.shared.head.subscribe()
+    }
+
+    /// The snapshot in force, and the head that goes with it.
+    pub fn snapshot_at_head(&self) -> (Arc<Snapshot>, Head) {
+        loop {
+            let (head, snapshot) = (*self.shared.head.borrow(), self.snapshot());
+            if head.revision == snapshot.revision {
+                return (snapshot, head);
+            }
+            thread::yield_now();
+        }
     }
 
     pub fn store(&self) -> &dyn Store {
@@ -186,7 +200,7 @@ impl Group {
             self.head.revision = snapshot.revision;
             for change in changes {
                 let bytes = snapshot.records.bytes(change.kind, &change.key).map(|bytes| bytes.to_vec());
-                self.records.insert(format!("{}/{}", change.kind.name(), change.key), bytes);
+                self.records.insert(change.kind.record_name(&change.key), bytes);
                 self.events.extend(audit::seal(change, &actor, time, &mut self.head));
             }
             self.snapshot = snapshot;

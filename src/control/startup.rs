@@ -11,19 +11,33 @@ use super::{
 };
 use crate::model::{Result, pb, scope::Scope};
 
+const ADMIN_KEY: &str = "admin";
 const BUNDLE_RECEIPT: &str = "start-up bundle";
 
 /// Makes a key with every scope. `keep` gets the secret first, so a crash cannot leave a key that nobody has.
-pub fn add_admin_key(transaction: &mut Transaction<'_>, keep: impl FnOnce(&str) -> Result<()>) -> Result<()> {
+fn add_admin_key(transaction: &mut Transaction<'_>, keep: impl FnOnce(&str) -> Result<()>) -> Result<()> {
     let secret = api_key::new_secret();
     keep(&secret)?;
     let scopes = Scope::all().map(|scope| scope.name().to_owned()).collect();
     api_key::create_with_secret(
         transaction,
-        pb::ApiKey { name: "admin".into(), scopes, ..Default::default() },
+        pb::ApiKey { name: ADMIN_KEY.into(), scopes, ..Default::default() },
         &secret,
     );
     Ok(())
+}
+
+/// For someone with access to the store itself: revokes the lost admin key, and makes another.
+pub async fn replace_admin_key(
+    registry: &Registry,
+    keep: impl FnOnce(&str) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let written = registry.write(Caller::system(), |transaction| {
+        let is_admin = |key: &pb::ApiKey| key.name == ADMIN_KEY && key.scopes.len() == Scope::all().count();
+        transaction.base.records.all().filter(is_admin).for_each(|key| transaction.delete(&key));
+        add_admin_key(transaction, keep)
+    });
+    written.await.map(drop)
 }
 
 /// Gives a store that has never been written its first key, and says whether it did.

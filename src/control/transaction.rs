@@ -2,13 +2,14 @@
 
 use foldhash::HashMap;
 
-use super::{authorize, kinds::Managed};
+use super::{authorize, kinds::Managed, warnings};
 use crate::{
     engine::{Snapshot, api_key::ApiKey},
     model::{
         Error, ErrorKind, Problem, Report, Result,
         report::Placed,
         resource::{Item, Kind, Stored},
+        scope::Scope,
         text::quoted,
         time::Millis,
     },
@@ -109,6 +110,12 @@ impl<'a> Transaction<'a> {
     pub fn delete<T: Managed>(&mut self, item: &T) {
         item.unlink(self);
         self.remove(T::KIND, item.key());
+        let mut orphans = self.draft.records.owned_by(item.id());
+        while let Some((kind, key)) = orphans.pop() {
+            self.draft.remove(kind, &key);
+            self.record(kind, &key, None, true);
+            orphans.extend(self.draft.records.owned_by(&key));
+        }
     }
 
     pub fn remove(&mut self, kind: Kind, key: &str) {
@@ -134,7 +141,10 @@ pub fn find<T: Stored>(snapshot: &Snapshot, actor: &ApiKey, place: &str, key_or_
         return Err(Error::invalid(place, "is required"));
     }
     snapshot.get::<T>(key_or_id).filter(|item| is_visible(actor, item)).ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, place, format!("there is no {} {}", T::KIND.name(), quoted(key_or_id)))
+        let may_list = actor.agents.is_empty() && actor.scopes.has(Scope::AdminRead);
+        let hint =
+            if may_list { warnings::hint_in(snapshot, T::KIND, key_or_id, &Report::default()) } else { String::new() };
+        Error::new(ErrorKind::NotFound, place, format!("there is no {} {}{hint}", T::KIND.name(), quoted(key_or_id)))
     })
 }
 

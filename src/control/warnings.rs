@@ -29,7 +29,7 @@ pub fn hint(kind: Kind, word: &str, transaction: &Transaction<'_>) -> String {
     hint_in(&transaction.draft, kind, word, &transaction.report)
 }
 
-fn hint_in(snapshot: &Snapshot, kind: Kind, word: &str, report: &Report) -> String {
+pub fn hint_in(snapshot: &Snapshot, kind: Kind, word: &str, report: &Report) -> String {
     let candidates = if report.warnings.len() + report.error_count() < MAX_HINTED { MAX_CANDIDATES } else { 0 };
     let found = nearest(word, snapshot.records.keys(kind).take(candidates));
     found.map(|found| format!("; did you mean {}?", quoted(found))).unwrap_or_default()

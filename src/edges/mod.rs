@@ -1,8 +1,10 @@
 //! Transports and commands. Each translates, and calls inward.
 
+pub mod address;
 pub mod bundle_file;
 pub mod cli;
 pub mod client;
 pub mod grpc;
 pub mod json;
+pub mod rest;
 pub mod server;

@@ -39,6 +39,8 @@ pub struct Call<'a> {
     pub min_revision: u64,
     /// If there are any, the ids of the only agents that the sender may ask about. Sorted.
     pub only_agents: &'a [Name],
+    /// The agent has just proved who it is by other means, so it needs no passport.
+    pub proven: bool,
     /// Why the request could not be read. It still gets an answer and a log record of its own.
     pub malformed: Option<&'a str>,
 }

@@ -6,6 +6,7 @@ use super::{
     document::{Cursor, Document},
     evaluate::{Seen, step_into},
     subject::Subject,
+    symbols::Symbol,
     tool::Tool,
 };
 use crate::model::{
@@ -16,21 +17,28 @@ use crate::model::{
 const REMEMBERED: usize = 16;
 
 pub struct Facts<'a> {
-    pub subject: Subject<'a>,
+    pub subject: &'a Subject<'a>,
     pub tool: &'a Tool,
     pub arguments: Cursor<'a>,
     context: Cursor<'a>,
     now: Millis,
-    capabilities: OnceCell<Vec<&'a str>>,
+    held: OnceCell<Vec<&'a str>>,
+    authority: OnceCell<Vec<&'a str>>,
     /// Lookups by the path's fingerprint: many rules read the same few arguments.
     remembered: [Cell<Option<(u64, Seen<'a>)>>; REMEMBERED],
 }
 
 impl<'a> Facts<'a> {
     #[inline]
-    pub fn new(subject: Subject<'a>, tool: &'a Tool, arguments: Cursor<'a>, context: Cursor<'a>, now: Millis) -> Self {
+    pub fn new(
+        subject: &'a Subject<'a>,
+        tool: &'a Tool,
+        arguments: Cursor<'a>,
+        context: Cursor<'a>,
+        now: Millis,
+    ) -> Self {
         let remembered = [const { Cell::new(None) }; REMEMBERED];
-        Self { subject, tool, arguments, context, now, capabilities: OnceCell::new(), remembered }
+        Self { subject, tool, arguments, context, now, held: OnceCell::new(), authority: OnceCell::new(), remembered }
     }
 
     #[inline]
@@ -43,7 +51,8 @@ impl<'a> Facts<'a> {
             TextField::Workspace => &agent.workspace,
             TextField::Environment => &agent.environment,
             TextField::Label(key) => agent.label(key),
-            TextField::Delegator | TextField::McpServer => "",
+            TextField::Delegator => self.subject.chain.first().map_or("", |link| link.delegator_name()),
+            TextField::McpServer => "",
             TextField::ToolKey => &tool.key,
             TextField::ToolRisk => tool.risk.as_str_name(),
             TextField::GrantRisk => self.subject.snapshot.catalog.risk(tool.capability).as_str_name(),
@@ -54,17 +63,16 @@ impl<'a> Facts<'a> {
     }
 
     pub fn list(&self, field: ListField) -> &[&'a str] {
+        let names = |held: Vec<Symbol>| held.into_iter().map(|it| self.subject.snapshot.symbols.name(it)).collect();
         match field {
-            ListField::AgentCapabilities | ListField::AuthorityCapabilities => self.capabilities.get_or_init(|| {
-                let symbols = &self.subject.snapshot.symbols;
-                self.subject.capabilities().into_iter().map(|symbol| symbols.name(symbol)).collect()
-            }),
+            ListField::AgentCapabilities => self.held.get_or_init(|| names(self.subject.capabilities())),
+            ListField::AuthorityCapabilities => self.authority.get_or_init(|| names(self.subject.authority())),
             ListField::Marks => &[],
         }
     }
 
     pub fn delegated(&self) -> bool {
-        false
+        !self.subject.chain.is_empty()
     }
 
     pub fn local_time(&self) -> jiff::civil::DateTime {

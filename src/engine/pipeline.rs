@@ -24,15 +24,16 @@ fn stages<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis, trail: &mut 
     let context = parse(snapshot, "context", call.context)?;
 
     // 2, 3. Identity and standing.
-    let agent = identify(snapshot, call)?;
+    let agent = identify(snapshot, call, now)?;
     trail.agent = Some(agent);
-    let subject = Subject::in_good_standing(snapshot, agent, call)?;
+    let subject = Subject::in_good_standing(snapshot, agent, call, now)?;
+    trail.delegation_id = subject.chain.first().map(|link| &*link.delegation.id);
 
     // 4, 5, 6. The tool, its capability and its authorization.
     let tool = find_tool(snapshot, call.tool)?;
     trail.tool = Some(tool);
     trail.recorded = tool.record(arguments.root());
-    let facts = Facts::new(subject, tool, arguments.root(), context.root(), now);
+    let facts = Facts::new(&subject, tool, arguments.root(), context.root(), now);
     subject.may_call(tool).map_err(|refusal| match refusal.code {
         Code::CapabilityNotGranted => combine::capability_rule(&snapshot.rules, &facts)
             .map_or(refusal, |rule| Answer::by_rule(Code::CapabilityNotGranted, rule)),
@@ -40,9 +41,8 @@ fn stages<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis, trail: &mut 
     })?;
 
     // 7. Delegation.
-    if !call.delegation_id.is_empty() {
-        return Err(Answer::new(Code::DelegationInvalid, "The delegation is unknown."));
-    }
+    subject.is_delegated(tool)?;
+    subject.chain.iter().try_for_each(|link| link.delegation.check_constraints(&facts))?;
 
     // 8. Destination.
     if let Some(destinations) = &tool.destinations {

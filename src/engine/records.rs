@@ -17,6 +17,8 @@ pub struct Records {
     tables: [Table; Kind::ALL.len()],
     /// What does not last, by when it is cleared away.
     clearing: OrdSet<(Millis, Kind, Name)>,
+    /// By the id of an owner. See [`Item::owners`].
+    owned: OrdSet<(Name, Kind, Name)>,
 }
 
 #[expect(clippy::indexing_slicing, reason = "there is one table for each kind")]
@@ -24,6 +26,7 @@ impl Records {
     pub fn insert(&mut self, item: &Item) {
         let key = Name::from(item.key());
         self.clearing.extend(item.cleared_at().map(|time| (time, item.kind(), key.clone())));
+        self.owned.extend(item.owners().map(|owner| (Name::from(owner), item.kind(), key.clone())));
         self.tables[item.kind() as usize].insert(key, item.to_bytes().into());
     }
 
@@ -32,6 +35,9 @@ impl Records {
         self.tables[kind as usize].remove(key);
         if let Some(time) = item.cleared_at() {
             self.clearing.remove(&(time, kind, key.into()));
+        }
+        for owner in item.owners() {
+            self.owned.remove(&(Name::from(owner), kind, Name::from(key)));
         }
         Some(item)
     }
@@ -70,6 +76,18 @@ impl Records {
     pub fn after<T: Stored>(&self, key: &str) -> impl Iterator<Item = T> + use<'_, T> {
         let later = self.table(T::KIND).range((Bound::Excluded(Name::from(key)), Bound::Unbounded));
         later.filter_map(|(_, bytes)| T::decode(&**bytes).ok())
+    }
+
+    /// Each record under the name that it has in a store.
+    pub fn stored(&self) -> impl Iterator<Item = (String, &[u8])> {
+        let table =
+            |kind: &'static Kind| self.table(*kind).iter().map(|(key, bytes)| (kind.record_name(key), &**bytes));
+        Kind::ALL.iter().flat_map(table)
+    }
+
+    pub fn owned_by(&self, owner: &str) -> Vec<(Kind, Name)> {
+        let from = self.owned.range((Name::from(owner), Kind::Capability, Name::default())..);
+        from.take_while(|(it, ..)| it == owner).map(|(_, kind, key)| (*kind, key.clone())).collect()
     }
 
     /// What is due to be cleared away, oldest first.

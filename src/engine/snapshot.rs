@@ -1,7 +1,7 @@
 //! The registry at one revision, compiled. A published snapshot never changes; a write edits a copy,
 //! which shares with the original everything that it does not touch.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::tz::TimeZone;
 
@@ -10,8 +10,11 @@ use super::{
     agent::Agent,
     api_key::{ApiKey, SecretHash},
     catalog::Catalog,
+    delegation::Delegation,
     index::Index,
+    passport::Signers,
     records::Records,
+    session::Session,
     symbols::{Symbols, Tally},
     tool::Tool,
 };
@@ -30,11 +33,18 @@ pub struct Settings {
     pub max_argument_bytes: usize,
     pub max_argument_depth: usize,
     pub max_condition_depth: usize,
+    pub passport_lifetime: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { time_zone: TimeZone::UTC, max_argument_bytes: 4 << 20, max_argument_depth: 64, max_condition_depth: 32 }
+        Self {
+            time_zone: TimeZone::UTC,
+            max_argument_bytes: 4 << 20,
+            max_argument_depth: 64,
+            max_condition_depth: 32,
+            passport_lifetime: Duration::from_mins(15),
+        }
     }
 }
 
@@ -51,6 +61,11 @@ pub struct Snapshot {
     tool_keys_by_id: Map<Name, Name>,
     pub rules: Index<Rule>,
     pub shadow_rules: Index<Rule>,
+    sessions: Map<Name, Arc<Session>>,
+    delegations: Map<Name, Arc<Delegation>>,
+    /// The names of the agents that claim each identity: only ever one, once a write is through.
+    identities: Map<Name, Vec<Name>>,
+    pub signers: Signers,
     keys: Map<SecretHash, Arc<ApiKey>>,
     /// How many agents and sessions select each capability.
     pub holders: Tally,
@@ -80,6 +95,9 @@ impl Snapshot {
         match item {
             Item::Capability(entry) => self.catalog.put(entry, &mut self.symbols, report)?,
             Item::Agent(agent) => {
+                for identity in &agent.identities {
+                    self.identities.entry(identity.into()).or_default().push(agent.name.as_str().into());
+                }
                 let agent = Arc::new(Agent::compile(agent, &mut self.symbols, report)?);
                 self.holders.add(agent.grants.selected.as_slice());
                 self.authorized.add(agent.tools.as_slice());
@@ -101,6 +119,16 @@ impl Snapshot {
                 let key = ApiKey::compile(key, report)?;
                 self.keys.insert(key.secret, Arc::new(key));
             }
+            Item::Session(stored) => {
+                let session = Session::compile(stored, &mut self.symbols, report);
+                self.holders.add(session.grants.selected.as_slice());
+                self.sessions.insert(session.id.clone(), Arc::new(session));
+            }
+            Item::Delegation(stored) => {
+                let delegation = Delegation::compile(stored, &mut self.symbols, report)?;
+                self.delegations.insert(delegation.id.clone(), Arc::new(delegation));
+            }
+            Item::SigningKey(key) => report.check("private_key", self.signers.insert(key))?,
             Item::Receipt(_) => {}
         }
         Some(())
@@ -109,7 +137,12 @@ impl Snapshot {
     pub fn remove(&mut self, kind: Kind, key: &str) -> Option<()> {
         match self.records.remove(kind, key)? {
             Item::Capability(_) => self.catalog.remove(self.symbols.find(key)?),
-            Item::Agent(_) => {
+            Item::Agent(stored) => {
+                for identity in &stored.identities {
+                    let mut claimants = self.identities.remove(identity.as_str()).unwrap_or_default();
+                    claimants.retain(|name| name != key);
+                    self.identities.extend((!claimants.is_empty()).then(|| (Name::from(identity), claimants)));
+                }
                 let agent = self.agents.remove(key)?;
                 self.agents.remove(&agent.id);
                 self.holders.subtract(agent.grants.selected.as_slice());
@@ -125,6 +158,9 @@ impl Snapshot {
                 self.shadow_rules.remove(key);
             }
             Item::ApiKey(key) => drop(self.keys.remove(key.secret_sha256.first_chunk()?)),
+            Item::Session(_) => self.holders.subtract(self.sessions.remove(key)?.grants.selected.as_slice()),
+            Item::Delegation(_) => drop(self.delegations.remove(key)),
+            Item::SigningKey(_) => self.signers.remove(key),
             Item::Receipt(_) => {}
         }
         Some(())
@@ -133,6 +169,21 @@ impl Snapshot {
     #[inline]
     pub fn agent(&self, name_or_id: &str) -> Option<&Agent> {
         self.agents.get(name_or_id).map(|agent| &**agent)
+    }
+
+    /// The names of the agents that have this among their `identities`.
+    pub fn claimants(&self, identity: &str) -> &[Name] {
+        self.identities.get(identity).map_or(&[], Vec::as_slice)
+    }
+
+    #[inline]
+    pub fn session(&self, id: &str) -> Option<&Session> {
+        self.sessions.get(id).map(|session| &**session)
+    }
+
+    #[inline]
+    pub fn delegation(&self, id: &str) -> Option<&Delegation> {
+        self.delegations.get(id).map(|delegation| &**delegation)
     }
 
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {

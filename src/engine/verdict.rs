@@ -39,6 +39,8 @@ impl<'s> Answer<'s> {
 pub struct Trail<'s> {
     pub agent: Option<&'s Agent>,
     pub tool: Option<&'s Tool>,
+    /// The delegation in force, which may be the session's.
+    pub delegation_id: Option<&'s str>,
     /// The JSON text of the tool's `record_arguments`, by path.
     pub recorded: Vec<(&'s str, String)>,
     pub shadow: Vec<pb::ShadowResult>,

@@ -8,14 +8,15 @@ use crate::model::{json, pb};
 pub fn view(subject: &Subject<'_>, declared_tools: &[String]) -> pb::HandshakeResponse {
     let snapshot = subject.snapshot;
     let name = |symbol| snapshot.symbols.name(symbol).to_owned();
-    let held = subject.capabilities();
+    let held = subject.authority();
+    let may_call = |tool| subject.may_call(tool).and_then(|()| subject.is_delegated(tool));
 
     let mut seen = HashSet::default();
     let features = held.iter().filter_map(|it| snapshot.catalog.get(*it)).flat_map(|entry| &entry.features);
     let features = features.filter(|feature| seen.insert(*feature)).cloned().collect();
 
     let tools = subject.agent.tools.as_slice().iter().filter_map(|it| snapshot.tool(snapshot.symbols.name(*it)));
-    let mut authorized_tools: Vec<_> = (tools.filter(|tool| subject.may_call(tool).is_ok()))
+    let mut authorized_tools: Vec<_> = (tools.filter(|tool| may_call(tool).is_ok()))
         .map(|tool| pb::AuthorizedTool {
             key: tool.key.to_string(),
             name: tool.name.clone(),
@@ -27,7 +28,7 @@ pub fn view(subject: &Subject<'_>, declared_tools: &[String]) -> pb::HandshakeRe
 
     let mut seen = HashSet::default();
     let unauthorized_tools = declared_tools.iter().filter(|key| seen.insert(*key)).filter_map(|key| {
-        let refusal = find_tool(snapshot, key).and_then(|tool| subject.may_call(tool)).err()?;
+        let refusal = find_tool(snapshot, key).and_then(may_call).err()?;
         Some(pb::UnauthorizedTool { key: key.clone(), code: refusal.code.into(), reason: refusal.reason.into_owned() })
     });
 
@@ -39,5 +40,6 @@ pub fn view(subject: &Subject<'_>, declared_tools: &[String]) -> pb::HandshakeRe
         authorized_tools,
         unauthorized_tools: unauthorized_tools.collect(),
         revision: snapshot.revision,
+        ..Default::default()
     }
 }

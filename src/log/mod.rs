@@ -5,7 +5,7 @@
 
 pub mod query;
 pub mod record;
-mod segment;
+pub mod segment;
 pub mod verify;
 mod writer;
 

@@ -86,7 +86,7 @@ impl Entries {
             out.text(field::DESTINATION, host.as_deref().unwrap_or("(unreadable)"));
         }
         out.text(field::SESSION_ID, short(call.session_id));
-        out.text(field::DELEGATION_ID, short(call.delegation_id));
+        out.text(field::DELEGATION_ID, trail.delegation_id.unwrap_or(short(call.delegation_id)));
         message::encode_repeated(field::SHADOW, &trail.shadow, out.0);
         let length = (self.bytes.len() - start) as u32;
         self.index.push(Entry { length, agent_tag: short_hash(agent.as_bytes()), time: stamp.time });

@@ -57,7 +57,7 @@ pub fn file_header(previous: &Hash) -> Vec<u8> {
 }
 
 /// Replaces `out` with a block of these records, and returns its hash.
-pub fn encode_block(out: &mut Vec<u8>, previous: &Hash, index: &[Entry], records: &[u8]) -> Hash {
+pub(super) fn encode_block(out: &mut Vec<u8>, previous: &Hash, index: &[Entry], records: &[u8]) -> Hash {
     out.clear();
     out.put_u32(index.len() as u32);
     out.put_u32(records.len() as u32);

@@ -7,6 +7,8 @@ use super::{text::quoted, time::Millis};
 pub const AGENT: &str = "agt_";
 pub const TOOL: &str = "tool_";
 pub const API_KEY: &str = "key_";
+pub const SESSION: &str = "ses_";
+pub const DELEGATION: &str = "dlg_";
 pub const DECISION: &str = "dec_";
 
 /// The longest name, key or id. It keeps the store's keys and the log's records small.

@@ -12,6 +12,7 @@ pub mod folder;
 pub mod host;
 pub mod ids;
 pub mod json;
+pub mod keys;
 pub mod number;
 pub mod path;
 pub mod pb;

@@ -86,12 +86,17 @@ stored! {
     Rule(id, "rule"),
     ApiKey(id, "key"),
     Receipt(id, "receipt"),
+    Session(id, "session"),
+    Delegation(id, "delegation"),
+    SigningKey(id, "signing_key"),
 }
 
 impl Item {
     pub fn redacted(mut self) -> Self {
-        if let Self::ApiKey(key) = &mut self {
-            key.secret_sha256.clear();
+        match &mut self {
+            Self::ApiKey(key) => key.secret_sha256.clear(),
+            Self::SigningKey(key) => key.private_key.clear(),
+            _ => {}
         }
         self
     }
@@ -100,15 +105,36 @@ impl Item {
     pub fn agent_id(&self) -> Option<&str> {
         match self {
             Self::Agent(agent) => Some(&agent.id),
+            Self::Session(session) => Some(&session.agent_id),
+            Self::Delegation(delegation) => Some(&delegation.delegate),
             _ => None,
         }
+    }
+
+    /// The ids of the things whose deletion takes this one with them.
+    pub fn owners(&self) -> impl Iterator<Item = &str> {
+        let owners: [&str; 3] = match self {
+            Self::Session(session) => [&session.agent_id, "", ""],
+            Self::Delegation(it) => [&it.delegate, &it.delegator_agent, &it.parent_id],
+            _ => Default::default(),
+        };
+        owners.into_iter().filter(|id| !id.is_empty())
     }
 
     /// When this is cleared away, for things that do not last.
     pub fn cleared_at(&self) -> Option<Millis> {
         match self {
-            Self::Receipt(receipt) => receipt.expires_at.map(Millis::from),
+            Self::Receipt(pb::Receipt { expires_at, .. })
+            | Self::Session(pb::Session { expires_at, .. })
+            | Self::Delegation(pb::Delegation { expires_at, .. })
+            | Self::SigningKey(pb::SigningKey { expires_at, .. }) => expires_at.map(Millis::from),
             _ => None,
         }
+    }
+}
+
+impl Kind {
+    pub fn record_name(self, key: &str) -> String {
+        format!("{}/{key}", self.name())
     }
 }

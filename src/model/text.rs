@@ -51,7 +51,7 @@ pub fn same_but_for_case(a: &str, b: &str) -> bool {
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = fold(clip(word, QUOTED_BYTES));
     let scored = candidates.into_iter().map(|it| (strsim::damerau_levenshtein(&word, &fold(it)), it));
-    scored.min().filter(|(distance, _)| *distance <= (word.len() / 3).max(1)).map(|(_, candidate)| candidate)
+    scored.min().filter(|(distance, _)| *distance <= (word.chars().count() / 3).max(1)).map(|(_, candidate)| candidate)
 }
 
 /// "unknown `what` `word`", with the likely fix or else the choices.

@@ -9,6 +9,7 @@ pub mod sled;
 
 use std::ops::RangeInclusive;
 
+pub use crate::engine::state::Record;
 use crate::model::{Error, Result};
 
 /// The version of the layout of records and events. A store that says it is newer is refused.
@@ -25,9 +26,6 @@ pub struct Head {
     /// The end of the audit chain.
     pub hash: Hash,
 }
-
-/// A key, and its new value or `None` if it was deleted. Keys are short and hold no NUL.
-pub type Record = (String, Option<Vec<u8>>);
 
 /// What brings a copy up to date.
 #[derive(Debug, Default)]

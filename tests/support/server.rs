@@ -21,7 +21,8 @@ use super::{
 };
 
 /// Flags that a test gets unless it gives its own.
-const DEFAULT_FLAGS: &[(&str, &str)] = &[("--listen", "127.0.0.1:0"), ("--log-format", "json"), ("--workers", "2")];
+const DEFAULT_FLAGS: &[(&str, &str)] =
+    &[("--listen", "127.0.0.1:0"), ("--http-listen", "127.0.0.1:0"), ("--log-format", "json"), ("--workers", "2")];
 
 /// How to start a server. Change `Server::launch` before a restart to start it differently.
 #[derive(Clone, Default)]

@@ -1,10 +1,11 @@
 //! Agents.
 
-use super::{Managed, settle};
+use super::{Managed, dedup, settle};
 use crate::{
     control::{grants, transaction::Transaction, warnings},
+    engine::Snapshot,
     model::{
-        ErrorKind, ids,
+        ErrorKind, ids, keys,
         pb::{self, agent::Status},
         resource::Kind,
         scope::Scope,
@@ -31,10 +32,26 @@ impl Managed for pb::Agent {
         }
         self.tools.sort_unstable();
         self.tools.dedup();
+        prepare_identity(self, existing, transaction);
+    }
+
+    fn inherit(&mut self, snapshot: &Snapshot) {
+        let Some(existing) = snapshot.records.get::<Self>(&self.name) else { return };
+        self.require_passport = self.require_passport.or(existing.require_passport);
+        self.require_delegation = self.require_delegation.or(existing.require_delegation);
+        if self.public_key.is_empty() {
+            self.public_key = existing.public_key;
+        }
     }
 
     fn link(&self, transaction: &mut Transaction<'_>) {
         grants::link(&self.capabilities, transaction);
+        for identity in &self.identities {
+            if let Some(other) = transaction.draft.claimants(identity).iter().find(|name| **name != self.name) {
+                let message = format!("{} already belongs to the agent {}", quoted(identity), quoted(other));
+                transaction.report.refuse(ErrorKind::Exists, "identities", message);
+            }
+        }
         for key in &self.tools {
             let draft = &transaction.draft;
             match (draft.tool(key), draft.agent(&self.name)) {
@@ -61,4 +78,25 @@ impl Managed for pb::Agent {
             }
         }
     }
+}
+
+fn prepare_identity(agent: &mut pb::Agent, existing: Option<&pb::Agent>, transaction: &mut Transaction<'_>) {
+    let report = &mut transaction.report;
+    agent.require_passport.take_if(|required| !*required);
+    agent.require_delegation.take_if(|required| !*required);
+    if !agent.public_key.is_empty() {
+        let key = report.check("public_key", keys::parse_public_key(&agent.public_key));
+        agent.public_key = key.as_ref().map(keys::public_key_text).unwrap_or_default();
+    }
+    dedup(&mut agent.identities);
+    // A mesh reports no principal for a plaintext peer, so an empty identity would be everyone's.
+    report.each("identities", &agent.identities, |identity| match identity.trim() {
+        trimmed if trimmed.is_empty() || trimmed != identity => Err("is empty, or has a space at one end".into()),
+        _ => Ok(()),
+    });
+    agent.passport_epoch = existing.map_or(0, |existing| {
+        let is_suspension = agent.status() == Status::Suspended && existing.status() != Status::Suspended;
+        let voids_passports = is_suspension || agent.public_key != existing.public_key;
+        if voids_passports { transaction.draft.revision } else { existing.passport_epoch }
+    });
 }

@@ -2,11 +2,11 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
-use super::{Api, Managed, dedup};
+use super::{Api, Managed, check_expiry, dedup, pin_agent};
 use crate::{
     control::{entries, transaction::Transaction},
     engine::api_key::hash_secret,
-    model::{ErrorKind, Result, ids, pb, report::Placed, scope::Scope, text::quoted, time::Millis},
+    model::{Result, ids, pb, report::Placed, scope::Scope},
 };
 
 impl Managed for pb::ApiKey {
@@ -17,20 +17,18 @@ impl Managed for pb::ApiKey {
             self.secret_sha256.clone_from(&existing.secret_sha256);
         }
         for (index, agent) in self.agents.iter_mut().enumerate() {
-            match transaction.draft.agent(agent) {
-                Some(found) => *agent = found.id.to_string(),
-                // A deleted agent's id stays, since an empty list would mean every agent.
-                None if existing.is_some_and(|existing| existing.agents.contains(agent)) => {}
-                None => transaction.item("agents", index, |transaction| {
-                    transaction.report.refuse(ErrorKind::NotFound, "", format!("there is no agent {}", quoted(agent)));
-                }),
+            // A deleted agent's id stays, since an empty list would mean every agent.
+            if !existing.is_some_and(|existing| existing.agents.contains(agent)) {
+                // An agent outside the caller's own is left for the scope check, which says why.
+                match transaction.draft.agent(agent) {
+                    Some(found) => *agent = found.id.to_string(),
+                    None => transaction.item("agents", index, |transaction| pin_agent("", agent, transaction)),
+                }
             }
         }
         dedup(&mut self.agents);
         dedup(&mut self.scopes);
-        if existing.is_none() && Millis::expiry(self.expires_at) <= transaction.now {
-            transaction.report.error("expires_at", "is in the past");
-        }
+        check_expiry(existing.and_then(|it| it.expires_at), self.expires_at, transaction);
     }
 }
 

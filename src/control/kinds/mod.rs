@@ -3,14 +3,17 @@
 pub mod agent;
 pub mod api_key;
 pub mod capability;
+pub mod delegation;
 pub mod rule;
+pub mod session;
 pub mod tool;
 
 use prost::{Message, Name};
-use prost_types::FieldMask;
+use prost_types::{FieldMask, Timestamp};
 
 use super::transaction::Transaction;
-use crate::model::{pb, resource::Stored, scope::Scope};
+use crate::engine::Snapshot;
+use crate::model::{ErrorKind, pb, resource::Stored, scope::Scope, text::quoted, time::Millis};
 
 pub trait Managed: Stored + Api {
     /// A caller needs one of these even to try a write, since one that changes nothing still gets a reply.
@@ -18,6 +21,9 @@ pub trait Managed: Stored + Api {
 
     /// Fills in what Remit sets or keeps, and brings the rest to one spelling.
     fn prepare(&mut self, existing: Option<&Self>, transaction: &mut Transaction<'_>);
+
+    /// In a bundle: keeps what would widen or lock out if a file that does not mention it took it away.
+    fn inherit(&mut self, _snapshot: &Snapshot) {}
 
     /// Checks what it refers to, and warns of what looks wrong.
     fn link(&self, _transaction: &mut Transaction<'_>) {}
@@ -101,6 +107,8 @@ api! {
     Agent { agent, AgentRequest, AgentReply, AgentList }
     Tool { tool, ToolRequest, ToolReply, ToolList }
     Rule { rule, RuleRequest, RuleReply, RuleList }
+    Session { session, SessionRequest, SessionReply, SessionList }
+    Delegation { delegation, DelegationRequest, DelegationReply, DelegationList }
     ApiKey { api_key, ApiKeyRequest, ApiKeyReply hiding secret, ApiKeyList }
 }
 
@@ -110,6 +118,30 @@ fn settle<E: TryFrom<i32>>(field: &str, value: &mut i32, fallback: i32, transact
         transaction.report.error(field, format!("{value} is not one of its values"));
     } else if *value == 0 {
         *value = fallback;
+    }
+}
+
+/// Turns an agent's name or id into its id, which a later agent of the same name will not share.
+fn pin_agent(field: &str, agent: &mut String, transaction: &mut Transaction<'_>) {
+    match transaction.draft.agent(agent).filter(|found| transaction.actor.covers(&found.id)) {
+        Some(found) => *agent = found.id.to_string(),
+        None if agent.is_empty() => transaction.report.error(field, "is required"),
+        None => transaction.report.refuse(ErrorKind::NotFound, field, format!("there is no agent {}", quoted(agent))),
+    }
+}
+
+fn refuse_change(field: &str, before: Option<&String>, after: &String, transaction: &mut Transaction<'_>) {
+    if before.is_some_and(|before| before != after) {
+        transaction.report.error(field, "never changes; create a new one instead");
+    }
+}
+
+/// What has expired stays so, even before it is cleared away.
+fn check_expiry(before: Option<Timestamp>, after: Option<Timestamp>, transaction: &mut Transaction<'_>) {
+    if Millis::expiry(before) <= transaction.now {
+        transaction.report.refuse(ErrorKind::Precondition, "expires_at", "has passed; create a new one instead");
+    } else if Millis::expiry(after) <= transaction.now {
+        transaction.report.error("expires_at", "is in the past");
     }
 }
 

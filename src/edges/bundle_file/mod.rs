@@ -1,7 +1,7 @@
 //! Bundles as files: JSON or YAML, one file or a folder, with faults that point at file, line and column.
 
 mod locate;
-mod parse;
+pub mod parse;
 
 use std::{
     fs,

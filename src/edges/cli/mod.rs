@@ -1,20 +1,30 @@
 //! The `remit` command line.
 
+mod agents;
+mod authority;
 mod bundles;
+mod catalog;
 mod check;
 mod connect;
+mod decide;
+mod entries;
+mod history;
 mod output;
+mod remote;
+mod storage;
+mod table;
+mod values;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
 
-use self::{connect::Connect, output::Output};
+use self::{connect::Connect, output::Output, remote::Remote};
 use super::server::{
     self,
     settings::{Flags, ServerSettings},
 };
-use crate::model::{ErrorKind, Result, error::Doing};
+use crate::model::{Error, ErrorKind, Result, error::Doing};
 
 /// A policy decision point for AI agents' tool calls
 #[derive(Parser)]
@@ -22,11 +32,11 @@ use crate::model::{ErrorKind, Result, error::Doing};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How to print results
+    #[arg(short, long, global = true, value_enum, default_value_t, help_heading = "Client commands")]
+    output: Output,
     #[command(flatten)]
     connect: Connect,
-    /// How to print results
-    #[arg(short, long, global = true, value_enum, default_value_t)]
-    output: Output,
 }
 
 #[derive(Subcommand)]
@@ -43,26 +53,97 @@ enum Command {
     },
     /// Decide requests against a bundle, with no server: JSON lines in, one reply a line out
     Check(check::Check),
+    /// Ask about one call. Exits 0 for ALLOW, 3 for BLOCK and 4 for REQUIRE_APPROVAL
+    Decide(decide::Decide),
+    /// Show what an agent holds and, given its key, earn a passport
+    Handshake(decide::Handshake),
+    /// Make a key pair for an agent, and register the agent
+    Init(agents::Init),
+    /// Agents, and what they hold
+    #[command(subcommand)]
+    Agents(agents::Agents),
+    /// Tools, and who may call them
+    #[command(subcommand)]
+    Tools(catalog::Tools),
+    /// The capability catalog
+    #[command(subcommand)]
+    Capabilities(catalog::Capabilities),
+    /// Rules
+    #[command(subcommand)]
+    Rules(catalog::Rules),
+    /// Agents' runs
+    #[command(subcommand)]
+    Sessions(authority::Sessions),
+    /// Narrowed authority, for a bounded time
+    #[command(subcommand)]
+    Delegations(authority::Delegations),
+    /// API keys, and the key that signs passports
+    #[command(subcommand)]
+    Keys(authority::Keys),
+    /// Who changed what
+    #[command(subcommand)]
+    Audit(history::Audit),
+    /// What was decided
+    #[command(subcommand)]
+    Decisions(history::Decisions),
+    /// Copy everything from a running server into a file
+    Backup(storage::Backup),
+    /// Fill a new data directory from a backup
+    Restore(storage::Restore),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Exits with 0 on success, 2 for bad input, and 1 for any other failure.
 pub fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let result = match &cli.command {
+        Command::Serve(_) if matches.value_source("addr") == Some(ValueSource::CommandLine) => {
+            Err(Error::invalid("--addr", "is where client commands connect; a server takes --listen"))
+        }
+        Command::Serve(flags) => {
+            ServerSettings::load(flags).and_then(|it| server::run(&it)).map(|()| ExitCode::SUCCESS)
+        }
+        _ => tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start").and_then(|runtime| {
+            let result = runtime.block_on(run(cli));
+            // A read of stdin cannot be cancelled, so do not wait for one.
+            runtime.shutdown_background();
+            result
+        }),
+    };
+    result.unwrap_or_else(|error| {
         error.problems.iter().for_each(|problem| output::note("error", problem));
         ExitCode::from(if error.kind == ErrorKind::Invalid { 2 } else { 1 })
     })
 }
 
-fn run(Cli { command, connect, output }: Cli) -> Result<ExitCode> {
+async fn run(Cli { command, connect, output }: Cli) -> Result<ExitCode> {
+    let remote = || Remote::new(connect.clone(), output);
     match command {
-        Command::Serve(flags) => server::run(&ServerSettings::load(&flags)?)?,
+        Command::Serve(_) => {}
+        Command::Apply(apply) => apply.run(&connect, output).await?,
+        Command::Export { yaml } => bundles::export(&connect, yaml).await?,
         Command::Check(check) => check.run()?,
-        Command::Apply(apply) => block_on(apply.run(&connect, output))?,
-        Command::Export { yaml } => block_on(bundles::export(&connect, yaml))?,
+        Command::Decide(decide) => return decide.run(&remote()?).await,
+        Command::Handshake(handshake) => handshake.run(&remote()?).await?,
+        Command::Init(init) => init.run(&remote()?).await?,
+        Command::Agents(command) => command.run(&remote()?).await?,
+        Command::Tools(command) => command.run(&remote()?).await?,
+        Command::Capabilities(command) => command.run(&remote()?).await?,
+        Command::Rules(command) => command.run(&remote()?).await?,
+        Command::Sessions(command) => command.run(&remote()?).await?,
+        Command::Delegations(command) => command.run(&remote()?).await?,
+        Command::Keys(command) => command.run(remote).await?,
+        Command::Audit(command) => return command.run(&remote()?).await,
+        Command::Decisions(command) => command.run(&remote()?).await?,
+        Command::Backup(backup) => backup.run(&remote()?).await?,
+        Command::Restore(restore) => restore.run(output)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "remit", &mut script);
+            output::write(&script)?;
+        }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start")?.block_on(command)
 }

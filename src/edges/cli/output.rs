@@ -39,3 +39,17 @@ pub fn json(value: &Value) -> Result<()> {
 pub fn note(label: &str, text: impl Display) {
     let _ = writeln!(io::stderr(), "{label}: {}", printable(&text.to_string()));
 }
+
+impl Output {
+    /// Prints a whole value: as YAML for people.
+    pub fn value(self, value: &Value) -> Result<()> {
+        match self {
+            Self::Json => json(value),
+            Self::Text => serde_saphyr::to_string(value).doing("write YAML")?.trim_end().split('\n').try_for_each(line),
+        }
+    }
+
+    pub fn either(self, text: &str, value: &Value) -> Result<()> {
+        if self == Self::Json { json(value) } else { line(text) }
+    }
+}

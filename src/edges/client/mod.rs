@@ -1,24 +1,23 @@
 //! A client for Remit's gRPC API.
 
-use std::time::Duration;
+mod options;
 
+use ed25519_dalek::SigningKey;
 use tonic::{
     Request, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, Endpoint},
+    transport::Channel,
 };
 
+pub use self::options::Tls;
 use crate::model::{
-    Error, Result,
+    Error, Result, keys,
     pb::{
-        admin_service_client::AdminServiceClient, decide_service_client::DecideServiceClient,
+        self, admin_service_client::AdminServiceClient, decide_service_client::DecideServiceClient,
         handshake_service_client::HandshakeServiceClient,
     },
-    text::quoted,
 };
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A channel that sends the API key with every call.
 pub type Authorized = InterceptedService<Channel, Bearer>;
@@ -40,15 +39,18 @@ pub struct Client {
 }
 
 impl Client {
-    /// `address` is `host:port`. Call this inside a tokio runtime.
+    /// `address` is `host:port` or `unix:PATH`. Beyond loopback the key travels only over TLS, unless the
+    /// address starts with `http://`. Call this inside a tokio runtime.
     pub fn new(address: &str, api_key: &str) -> Result<Self> {
-        let endpoint = Endpoint::from_shared(format!("http://{address}"))
-            .map_err(|_| Error::invalid("address", format!("must be host:port, not {}", quoted(address))))?;
+        Self::with_tls(address, api_key, Tls::default())
+    }
+
+    pub fn with_tls(address: &str, api_key: &str, tls: Tls) -> Result<Self> {
         let mut bearer: AsciiMetadataValue = format!("Bearer {}", api_key.trim())
             .parse()
             .map_err(|_| Error::invalid("API key", "holds characters that no key has"))?;
         bearer.set_sensitive(true);
-        let channel = endpoint.connect_timeout(CONNECT_TIMEOUT).connect_lazy();
+        let channel = options::endpoint(address, tls)?.connect_lazy();
         Ok(Self { channel: InterceptedService::new(channel, Bearer(bearer)) })
     }
 
@@ -65,6 +67,21 @@ impl Client {
     }
 
     pub fn handshakes(&self) -> HandshakeServiceClient<Authorized> {
-        HandshakeServiceClient::new(self.channel())
+        HandshakeServiceClient::new(self.channel()).max_decoding_message_size(usize::MAX)
+    }
+
+    /// A handshake. With the agent's key it signs a challenge, and the reply holds a passport.
+    pub async fn handshake(
+        &self,
+        mut request: pb::HandshakeRequest,
+        key: Option<&SigningKey>,
+    ) -> Result<pb::HandshakeResponse, Status> {
+        if let Some(key) = key {
+            let asked = self.handshakes().challenge(pb::ChallengeRequest { agent: request.agent.clone() }).await?;
+            request.challenge = asked.into_inner().challenge;
+            request.signature = keys::sign_challenge(key, &request.challenge)
+                .ok_or_else(|| Status::unavailable("the server sent something other than a challenge to sign"))?;
+        }
+        Ok(self.handshakes().handshake(request).await?.into_inner())
     }
 }

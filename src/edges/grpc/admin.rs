@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
 
-use super::{Shared, auth};
+use super::{Shared, auth, streams};
 use crate::{
     control::{
         bundle, entries, grants, history,
         idempotency::Write,
         kinds::{Managed, api_key},
-        listing,
+        listing, signing,
     },
     model::{
         pb::{admin_service_server::AdminService, *},
@@ -24,6 +24,7 @@ macro_rules! admin_service {
     (
         reads { $($read:ident($read_request:ty) -> $read_reply:ty = $reader:expr;)* }
         writes { $($write:ident($request:ty) -> $reply:ty = $run:expr, $scopes:expr;)* }
+        streams { $($stream:ident($stream_request:ty) -> $stream_type:ident<$item:ty> = $streamer:expr;)* }
     ) => {
         #[tonic::async_trait]
         impl AdminService for Admin {
@@ -37,6 +38,13 @@ macro_rules! admin_service {
                 let write = Write { name: stringify!($write), scopes: $scopes, run: $run };
                 Ok(Response::new(self.0.control.write(caller, write, request).await?))
             })*
+
+            $(type $stream_type = streams::Stream<$item>;
+
+            async fn $stream(&self, request: Request<$stream_request>) -> Result<Response<Self::$stream_type>, Status> {
+                let (caller, request) = auth::split(request)?;
+                Ok(Response::new($streamer(self.0.clone(), caller, request).await?))
+            })*
         }
     };
 }
@@ -47,12 +55,16 @@ admin_service! {
         get_agent(GetRequest) -> AgentReply = entries::get::<Agent>;
         get_tool(GetRequest) -> ToolReply = entries::get::<Tool>;
         get_rule(GetRequest) -> RuleReply = entries::get::<Rule>;
+        get_session(GetRequest) -> SessionReply = entries::get::<Session>;
+        get_delegation(GetRequest) -> DelegationReply = entries::get::<Delegation>;
         get_api_key(GetRequest) -> ApiKeyReply = entries::get::<ApiKey>;
 
         list_capabilities(ListRequest) -> CapabilityList = listing::list::<Capability>;
         list_agents(ListRequest) -> AgentList = listing::list::<Agent>;
         list_tools(ListRequest) -> ToolList = listing::list::<Tool>;
         list_rules(ListRequest) -> RuleList = listing::list::<Rule>;
+        list_sessions(ListRequest) -> SessionList = listing::list::<Session>;
+        list_delegations(ListRequest) -> DelegationList = listing::list::<Delegation>;
         list_api_keys(ListRequest) -> ApiKeyList = listing::list::<ApiKey>;
 
         export(ExportRequest) -> ExportReply = bundle::export;
@@ -82,10 +94,24 @@ admin_service! {
         update_rule(RuleRequest) -> RuleReply = entries::update::<Rule>, Rule::WRITERS;
         delete_rule(DeleteRequest) -> WriteReply = entries::delete::<Rule>, Rule::WRITERS;
 
+        create_session(SessionRequest) -> SessionReply = entries::create::<Session>, &[Scope::SessionManage];
+        update_session(SessionRequest) -> SessionReply = entries::update::<Session>, Session::WRITERS;
+        delete_session(DeleteRequest) -> WriteReply = entries::delete::<Session>, &[Scope::SessionManage];
+
+        create_delegation(DelegationRequest) -> DelegationReply = entries::create::<Delegation>, Delegation::WRITERS;
+        update_delegation(DelegationRequest) -> DelegationReply = entries::update::<Delegation>, Delegation::WRITERS;
+        delete_delegation(DeleteRequest) -> WriteReply = entries::delete::<Delegation>, Delegation::WRITERS;
+
+        rotate_signing_key(RotateSigningKeyRequest) -> WriteReply = signing::rotate, &[Scope::KeyManage];
         create_api_key(ApiKeyRequest) -> ApiKeyReply = api_key::create, ApiKey::WRITERS;
         update_api_key(ApiKeyRequest) -> ApiKeyReply = entries::update::<ApiKey>, ApiKey::WRITERS;
         delete_api_key(DeleteRequest) -> WriteReply = entries::delete::<ApiKey>, ApiKey::WRITERS;
 
         apply(ApplyRequest) -> ApplyReply = bundle::apply, bundle::WRITERS;
+    }
+    streams {
+        tail_audit_events(AuditQuery) -> TailAuditEventsStream<AuditEvent> = streams::tail;
+        tail_decisions(AuditQuery) -> TailDecisionsStream<DecisionRecord> = streams::tail;
+        backup(BackupRequest) -> BackupStream<BackupChunk> = streams::backup;
     }
 }

@@ -11,17 +11,19 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, body::Body};
 use tower::{ServiceExt, service_fn};
 
-use super::{Boxed, Request, Response, Shared, shutting_down};
+use super::{Boxed, Request, Response, Shared, guarded, shutting_down};
 
-pub fn service(shared: &Arc<Shared>, inner: Boxed) -> Boxed {
-    let shared = shared.clone();
-    Boxed::new(service_fn(move |request: Request| {
+/// These calls are few and can be large, so they have a limit of their own.
+const MAX_CALLS: usize = 1024;
+
+pub fn service(shared: &Arc<Shared>, inner: Boxed, refuse: fn(Status) -> Response) -> Boxed {
+    let (shared, timeout) = (shared.clone(), shared.limits.admin_timeout);
+    let apart = service_fn(move |request: Request| {
         let (respond, response) = oneshot::channel();
         shared.admin_runtime.spawn(run(shared.clone(), inner.clone(), request, respond));
-        async {
-            Ok::<_, Infallible>(response.await.unwrap_or_else(|_| Status::internal("the call failed").into_http()))
-        }
-    }))
+        async move { Ok::<_, Infallible>(response.await.unwrap_or_else(|_| refuse(Status::internal("the call failed")))) }
+    });
+    guarded(apart, MAX_CALLS, timeout, refuse)
 }
 
 async fn run(shared: Arc<Shared>, inner: Boxed, request: Request, mut respond: oneshot::Sender<Response>) {

@@ -17,6 +17,7 @@ use crate::{
     model::{Error, ErrorKind, Result},
 };
 
+pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 256;
 
 pub fn layer<S>(shared: &Arc<Shared>) -> impl Layer<S, Service = Authenticated<S>> + use<S> {
@@ -58,7 +59,7 @@ pub fn authenticate(control: &Control, headers: &HeaderMap) -> Result<Caller> {
     let header = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
     let (_, secret) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer ")).ok_or_else(no_key)?;
     let mut caller = control.authenticate(secret.trim_ascii())?;
-    if let Some(key) = headers.get("idempotency-key") {
+    if let Some(key) = headers.get(IDEMPOTENCY_KEY) {
         let key = key.to_str().ok().filter(|key| (1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len()));
         let fault =
             || Error::invalid("Idempotency-Key", format!("must be 1 to {MAX_IDEMPOTENCY_KEY_BYTES} ASCII characters"));

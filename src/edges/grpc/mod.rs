@@ -7,11 +7,11 @@ pub mod decide;
 pub mod handshake;
 pub mod raw;
 pub mod status;
+pub mod streams;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use hyper::body::Incoming;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, body::Body};
@@ -20,6 +20,7 @@ use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn, ut
 
 use crate::{
     control::Control,
+    edges::server::connection::Handler,
     model::{
         Error, Result,
         error::Doing,
@@ -30,10 +31,8 @@ use crate::{
 
 pub type Request = http::Request<Body>;
 pub type Response = http::Response<Body>;
-type Boxed = BoxCloneSyncService<Request, Response, Infallible>;
+pub type Boxed = BoxCloneSyncService<Request, Response, Infallible>;
 
-/// Admin calls are few and can be large, so they have a limit of their own.
-const MAX_ADMIN_CALLS: usize = 1024;
 /// Requests that were on their way when draining began still get their answers.
 const DRAIN_GRACE: Duration = Duration::from_millis(250);
 
@@ -78,7 +77,7 @@ pub fn shutting_down() -> Status {
 }
 
 /// Load shedding and a timeout around `service`. A stream is timed and counted only until it opens.
-pub fn guarded<S>(service: S, max_in_flight: usize, timeout: Duration) -> Boxed
+pub fn guarded<S>(service: S, max_in_flight: usize, timeout: Duration, refuse: fn(Status) -> Response) -> Boxed
 where
     S: Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + Sync + 'static,
 {
@@ -92,10 +91,7 @@ where
     };
     // Each call readies a copy of its own, so that an idle connection holds no place in the limit.
     Boxed::new(service_fn(move |request| {
-        layered
-            .clone()
-            .oneshot(request)
-            .map(move |result| Ok(result.unwrap_or_else(|error| to_status(error).into_http())))
+        layered.clone().oneshot(request).map(move |result| Ok(result.unwrap_or_else(|error| refuse(to_status(error)))))
     }))
 }
 
@@ -107,9 +103,9 @@ pub struct Router {
 
 impl Router {
     pub fn new(shared: &Arc<Shared>, health: HealthServer<impl Health>) -> Result<Self> {
-        let Limits { max_in_flight, decide_timeout, admin_timeout, max_bundle_bytes, .. } = shared.limits;
+        let Limits { max_in_flight, decide_timeout, max_bundle_bytes, .. } = shared.limits;
         let keyed = |service: Boxed| Boxed::new(auth::layer(shared).layer(service));
-        let apart = |service: Boxed| guarded(apart::service(shared, service), MAX_ADMIN_CALLS, admin_timeout);
+        let apart = |service: Boxed| apart::service(shared, service, Status::into_http);
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(schema::DESCRIPTORS)
@@ -126,16 +122,12 @@ impl Router {
             ("/grpc.reflection.v1alpha.", apart(Boxed::new(reflection().build_v1alpha().doing("start reflection")?))),
         ];
         let decide = auth::layer(shared).layer(decide::service(shared));
-        Ok(Self { decide: guarded(decide, max_in_flight, decide_timeout), others })
+        Ok(Self { decide: guarded(decide, max_in_flight, decide_timeout, Status::into_http), others })
     }
 }
 
-impl hyper::service::Service<http::Request<Incoming>> for Router {
-    type Response = Response;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Response, Infallible>>;
-
-    fn call(&self, request: http::Request<Incoming>) -> Self::Future {
+impl Handler for Router {
+    fn handle(&self, request: Request) -> BoxFuture<'static, Result<Response, Infallible>> {
         let path = request.uri().path();
         let service = match path {
             decide::UNARY | decide::STREAM => Some(&self.decide),
@@ -143,7 +135,7 @@ impl hyper::service::Service<http::Request<Incoming>> for Router {
         };
         match service {
             // These services are always ready: they shed load instead of waiting.
-            Some(service) => service.clone().call(request.map(Body::new)),
+            Some(service) => service.clone().call(request),
             None => Box::pin(std::future::ready(Ok(Status::unimplemented("no such method").into_http()))),
         }
     }

@@ -4,6 +4,8 @@
 //! values in any letter case, a bare string for a grant, and integers that stay exact. A field `x` with a
 //! sibling `x_json` is one field in JSON, and moves to the sibling when a double would change it.
 
+pub mod json_schema;
+pub mod method;
 pub mod read;
 pub mod request;
 pub mod write;

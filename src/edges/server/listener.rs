@@ -1,27 +1,77 @@
-//! Accepts connections, and serves each on a worker until it ends or the server drains.
+//! Accepts connections, and hands each to a worker.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{fs, io, os::unix::fs::FileTypeExt, path::Path, sync::Arc, time::Duration};
 
-use hyper::server::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpStream, UnixListener, UnixStream},
     sync::Semaphore,
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
-use super::workers::Workers;
+use super::{
+    connection::{Connection, Handler},
+    tls::Tls,
+    workers::Workers,
+};
 use crate::{
-    edges::grpc::Router,
+    edges::address::Address,
     model::{Result, error::Doing},
 };
 
-const MAX_STREAMS: u32 = 1024;
-/// What a client may send ahead of what has been read: the memory that one who never reads can hold.
-const STREAM_WINDOW: u32 = 1 << 20;
-const CONNECTION_WINDOW: u32 = 4 << 20;
-const PING_EVERY: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+/// A socket that belongs to no runtime yet, so that it can go to a worker's.
+type Accepted = Either<std::net::TcpStream, std::os::unix::net::UnixStream>;
+
+pub struct Listener {
+    socket: Either<TcpListener, UnixListener>,
+    /// With the port that was really bound.
+    pub address: Address,
+}
+
+impl Listener {
+    pub async fn bind(name: &str, address: &Address) -> Result<Self> {
+        let bound = match address {
+            Address::Tcp(address) => TcpListener::bind(address).await.and_then(|socket| {
+                Ok(Self { address: Address::Tcp(socket.local_addr()?), socket: Either::Left(socket) })
+            }),
+            Address::Unix(path) => {
+                bind_unix(path).map(|it| Self { socket: Either::Right(it), address: address.clone() })
+            }
+        };
+        bound.doing(format_args!("listen on {address}, for --{name}"))
+    }
+
+    async fn accept(&self) -> io::Result<Accepted> {
+        match &self.socket {
+            Either::Left(listener) => {
+                let (socket, _) = listener.accept().await?;
+                // Without this, small replies wait up to 40 ms for an acknowledgement.
+                socket.set_nodelay(true)?;
+                socket.into_std().map(Either::Left)
+            }
+            Either::Right(listener) => listener.accept().await?.0.into_std().map(Either::Right),
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let Address::Unix(path) = &self.address {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+/// Takes the place of a socket that a killed server left behind, but of nothing else.
+fn bind_unix(path: &Path) -> io::Result<UnixListener> {
+    let is_socket = fs::symlink_metadata(path).is_ok_and(|metadata| metadata.file_type().is_socket());
+    let is_dead = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    if is_socket && std::os::unix::net::UnixStream::connect(path).is_err_and(is_dead) {
+        fs::remove_file(path)?;
+    }
+    UnixListener::bind(path)
+}
 
 /// What all listeners share.
 pub struct Connections<'a> {
@@ -29,55 +79,33 @@ pub struct Connections<'a> {
     pub room: Arc<Semaphore>,
     pub open: TaskTracker,
     pub draining: CancellationToken,
-}
-
-pub async fn bind(name: &str, address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address).await.doing(format_args!("listen for {name} on {address}"))
+    pub tls: Option<Tls>,
 }
 
 impl Connections<'_> {
-    pub async fn accept(&self, listener: TcpListener, router: Arc<Router>) {
+    pub async fn accept(&self, listener: Option<Listener>, handler: Arc<dyn Handler>) {
+        let Some(listener) = listener else { return };
         while let Some(accepted) = self.draining.run_until_cancelled(listener.accept()).await {
-            // Without this, small replies wait up to 40 ms for an acknowledgement.
-            let socket = match accepted.and_then(|(socket, _)| socket.set_nodelay(true).and(socket.into_std())) {
-                Ok(socket) => socket,
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_RETRY).await;
-                    continue;
-                }
+            let Ok(socket) = accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection")) else {
+                tokio::time::sleep(ACCEPT_RETRY).await;
+                continue;
             };
             let Ok(permit) = self.room.clone().try_acquire_owned() else {
                 tracing::debug!("closed a connection over max_connections");
                 continue;
             };
-            let (router, draining) = (router.clone(), self.draining.clone());
+            let connection = Connection { handler: handler.clone(), draining: self.draining.clone() };
+            let tls = self.tls.as_ref().map(Tls::acceptor);
             self.workers.spawn(self.open.track_future(async move {
-                if let Ok(socket) = TcpStream::from_std(socket) {
-                    serve(socket, router, draining).await;
-                }
+                let served = async {
+                    match socket {
+                        Either::Left(socket) => connection.serve(Box::new(TcpStream::from_std(socket)?), tls).await,
+                        Either::Right(socket) => connection.serve(Box::new(UnixStream::from_std(socket)?), None).await,
+                    }
+                };
+                served.await.unwrap_or_else(|error| tracing::debug!(%error, "a connection ended badly"));
                 drop(permit);
             }));
         }
     }
-}
-
-async fn serve(socket: TcpStream, router: Arc<Router>, draining: CancellationToken) {
-    let connection = http2::Builder::new(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .auto_date_header(false)
-        .max_concurrent_streams(MAX_STREAMS)
-        .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .keep_alive_interval(PING_EVERY)
-        .serve_connection(TokioIo::new(socket), router);
-    let mut connection = std::pin::pin!(connection);
-    let result = match draining.run_until_cancelled(&mut connection).await {
-        Some(result) => result,
-        None => {
-            connection.as_mut().graceful_shutdown();
-            connection.await
-        }
-    };
-    result.unwrap_or_else(|error| tracing::debug!(%error, "a connection ended badly"));
 }

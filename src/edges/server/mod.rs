@@ -1,13 +1,16 @@
 //! `remit serve`: start-up, serving, and the drain.
 
+pub mod connection;
 pub mod data_dir;
 mod health;
 mod listener;
 pub mod settings;
+pub mod tls;
 mod workers;
 
-use std::{io::IsTerminal, sync::Arc};
+use std::{io::IsTerminal, sync::Arc, time::Duration};
 
+use futures_util::future::OptionFuture;
 use tokio::{
     runtime::{self, Handle},
     signal::unix::{SignalKind, signal},
@@ -16,16 +19,19 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    listener::Connections,
+    listener::{Connections, Listener},
     settings::{LogFormat, ServerSettings},
+    tls::Tls,
     workers::Workers,
 };
 use super::{
+    address::Address,
     bundle_file::BundleFiles,
     grpc::{Limits, Router, Shared},
+    rest::Rest,
 };
 use crate::{
-    control::{Control, startup},
+    control::{Control, signing, startup},
     model::{Result, error::Doing},
 };
 
@@ -35,6 +41,7 @@ const MAX_LOGGED_WARNINGS: usize = 50;
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(settings: &ServerSettings) -> Result<()> {
+    settings.check_listeners()?;
     start_logging(settings);
     let runtime = runtime::Builder::new_multi_thread()
         .worker_threads(ADMIN_THREADS)
@@ -66,6 +73,7 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt()).doing("handle SIGINT")?;
     let bundle =
         settings.bundle.as_ref().map(|path| BundleFiles::read(path, settings.max_bundle_size.0)).transpose()?;
+    let tls = Tls::start(settings)?;
     let control = data_dir::open(settings)?;
     prepare(&control, settings, bundle).await?;
 
@@ -81,34 +89,58 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
     let (reporter, health) = tonic_health::server::health_reporter();
     tokio::spawn(health::report(shared.clone(), reporter));
     let router = Arc::new(Router::new(&shared, health)?);
+    let rest = Arc::new(Rest::new(&shared, router.clone()));
+    tokio::spawn(rotate_signing_keys(shared.clone(), settings.signing_key_lifetime));
 
     let workers = Workers::start(settings.workers)?;
     let room = Arc::new(Semaphore::new(settings.max_connections.get()));
-    let connections = Connections { workers: &workers, room, open: TaskTracker::new(), draining };
-    let grpc = listener::bind("gRPC", settings.listen).await?;
+    let connections = Connections { workers: &workers, room, open: TaskTracker::new(), draining, tls };
+    let grpc = bind("listen", Some(&settings.listen)).await?;
+    let http = bind("http-listen", settings.http_listen.as_ref()).await?;
+    let shown = |listener: &Option<Listener>| listener.as_ref().map(|it| it.address.to_string());
     let revision = shared.control.registry.current().revision;
-    tracing::info!(grpc = %grpc.local_addr().doing("listen")?, revision, "ready");
+    tracing::info!(grpc = shown(&grpc), http = shown(&http), revision, "ready");
 
     let signalled = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("draining");
         connections.draining.cancel();
     };
-    tokio::join!(signalled, connections.accept(grpc, router));
+    tokio::join!(signalled, connections.accept(grpc, router), connections.accept(http, rest));
     connections.open.close();
     if tokio::time::timeout(settings.drain_timeout, connections.open.wait()).await.is_err() {
         tracing::warn!(connections = connections.open.len(), "closing connections that outlasted drain_timeout");
     }
     workers.stop();
+    shared.control.ledger.close();
     shared.control.log.iter().try_for_each(|log| log.close())?;
     tracing::info!("stopped");
     Ok(())
 }
 
+async fn bind(flag: &str, address: Option<&Address>) -> Result<Option<Listener>> {
+    OptionFuture::from(address.map(|address| Listener::bind(flag, address))).await.transpose()
+}
+
+async fn rotate_signing_keys(shared: Arc<Shared>, lifetime: Duration) {
+    loop {
+        tokio::time::sleep(lifetime.min(Duration::from_secs(60))).await;
+        if let Err(error) = signing::rotate_if_due(&shared.control.registry, lifetime).await {
+            tracing::warn!(%error, "cannot replace the signing key");
+        }
+    }
+}
+
 async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<BundleFiles>) -> Result<()> {
     let data_dir = settings.data_dir.clone();
     if startup::ensure_first_key(&control.registry, move |secret| data_dir::write_admin_key(&data_dir, secret)).await? {
-        tracing::info!(path = ?data_dir::admin_key(&settings.data_dir), "wrote an API key with every scope");
+        tracing::info!(
+            path = &*data_dir::admin_key(&settings.data_dir).to_string_lossy(),
+            "wrote an API key with every scope"
+        );
+    }
+    if control.registry.current().signers.current().is_none() {
+        signing::rotate_if_due(&control.registry, settings.signing_key_lifetime).await?;
     }
     let Some(mut files) = bundle else { return Ok(()) };
     let written = startup::apply_if_new(&control.registry, std::mem::take(&mut files.bundle)).await;

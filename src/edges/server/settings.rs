@@ -3,17 +3,17 @@
 //! One table defines each setting's name, type, default and help, for all four layers.
 
 use std::{
-    net::SocketAddr,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use bytesize::ByteSize;
-use config::{Config, Environment, File, Source};
+use config::{Config, Environment, File, FileFormat, Source};
 use jiff::tz::TimeZone;
 
 use crate::{
+    edges::address::Address,
     engine,
     model::{
         Error, Report, Result,
@@ -59,12 +59,26 @@ macro_rules! settings {
 settings! {
     /// Where the store, the decision log and admin.key are kept
     data_dir: PathBuf = "remit-data",
-    /// The gRPC address
-    listen: SocketAddr = "127.0.0.1:50051",
+    /// The gRPC address: host:port or unix:PATH
+    listen: Address = "127.0.0.1:50051",
+    /// The address for REST, or off
+    http_listen: Option<Address> = "127.0.0.1:50052",
+    /// A PEM certificate chain, to serve TLS on every TCP listener. It is read again when it changes
+    tls_cert: Option<PathBuf> = "off",
+    /// That certificate's PEM key
+    tls_key: Option<PathBuf> = "off",
+    /// PEM certificates, one of which must have signed every client's certificate (mTLS)
+    tls_client_ca: Option<PathBuf> = "off",
+    /// Serve without TLS on addresses other than loopback, as behind a mesh that adds its own
+    allow_plaintext: bool = "false",
     /// A bundle to apply at start-up, if it differs from the last one given this way
     bundle: Option<PathBuf> = "off",
     /// The zone of time.hour and time.weekday in rules, such as Europe/Paris
     time_zone: TimeZone = "UTC",
+    /// How long a passport lasts
+    passport_lifetime: Duration = "15m",
+    /// How often the key that signs passports is replaced
+    signing_key_lifetime: Duration = "30d",
     /// How many threads decide; auto is one for each core
     workers: Option<NonZeroUsize> = "auto",
     /// The format of Remit's own log, on stderr: text or json
@@ -100,7 +114,17 @@ const DEEPEST_ARGUMENTS: usize = 512;
 const DEEPEST_CONDITION: usize = 48;
 const SMALLEST_LOG: ByteSize = ByteSize::kib(64);
 /// The client commands' variables, which may well be set in the same shell.
-const NOT_SETTINGS: [&str; 4] = ["config", "addr", "api_key", "api_key_file"];
+const NOT_SETTINGS: [&str; 9] = [
+    "config",
+    "addr",
+    "api_key",
+    "api_key_file",
+    "ca_file",
+    "client_cert_file",
+    "client_key_file",
+    "session_id",
+    "delegation_id",
+];
 
 fn help(text: &str, default: &str) -> String {
     format!("{} [default: {default}]", text.trim())
@@ -137,14 +161,14 @@ macro_rules! setting_types {
 
 setting_types! {
     PathBuf: "PATH", "a path", |it| (!it.is_empty()).then(|| it.into());
-    SocketAddr: "ADDRESS", "an address such as 127.0.0.1:50051", |it| std::net::ToSocketAddrs::to_socket_addrs(it).ok()?.next();
+    Address: "ADDRESS", "an address such as 127.0.0.1:50051 or unix:PATH", Address::parse;
     TimeZone: "ZONE", "a time zone such as Europe/Paris", |it| TimeZone::get(it).ok();
     NonZeroUsize: "N", "a whole number from 1", |it| it.parse().ok().filter(|it: &NonZeroUsize| it.get() < 1 << 32);
     LogFormat: "FORMAT", "text or json", |it| clap::ValueEnum::from_str(it, true).ok();
     tracing::Level: "LEVEL", "error, warn, info, debug or trace", |it| it.parse().ok();
     bool: "BOOL" or "true", "true or false", |it| config::Value::from(it).into_bool().ok();
     ByteSize: "SIZE", "a size such as 4MiB", |it| it.parse().ok();
-    Duration: "TIME", "a time such as 10s", |it| humantime::parse_duration(it).ok();
+    Duration: "TIME", "a time such as 10s", |it| humantime::parse_duration(it).ok().filter(|it| !it.is_zero() && it.as_secs() < 1 << 32);
 }
 
 impl<T: Setting> Setting for Option<T> {
@@ -164,6 +188,15 @@ fn parse<T: Setting>(layers: &Config, name: &str) -> Result<T, String> {
     T::parse(text.trim()).map_err(|fault| format!("{fault}{origin}"))
 }
 
+fn format_of(path: &Path) -> Result<FileFormat> {
+    match path.extension().map(|it| it.to_ascii_lowercase()).as_ref().and_then(|it| it.to_str()) {
+        Some("toml") => Ok(FileFormat::Toml),
+        Some("yaml" | "yml") => Ok(FileFormat::Yaml),
+        Some("json") => Ok(FileFormat::Json),
+        _ => Err(Error::invalid(path.display().to_string(), "must end in .toml, .yaml, .yml or .json")),
+    }
+}
+
 /// Kubernetes gives every pod variables such as `REMIT_PORT` for a Service whose name starts with `remit`.
 fn is_service_link(name: &str) -> bool {
     name.split('_').any(|word| word == "port") || name.ends_with("service_host")
@@ -171,8 +204,20 @@ fn is_service_link(name: &str) -> bool {
 
 impl ServerSettings {
     pub fn load(flags: &Flags) -> Result<Self> {
-        let unreadable = |error: config::ConfigError| Error::invalid("settings", error.to_string());
-        let file = flags.config.as_deref().map(|path: &Path| File::from(path));
+        let unreadable = |error: config::ConfigError| {
+            let place = flags.config.as_ref().map_or("settings".into(), |path| path.display().to_string());
+            // TOML draws the faulty line in its message.
+            let message = error.to_string();
+            let lines = message
+                .lines()
+                .filter(|line| !line.trim_start_matches(|it: char| it.is_ascii_digit() || it == ' ').starts_with('|'));
+            Error::invalid(place, lines.collect::<Vec<_>>().join(": "))
+        };
+        let file = flags
+            .config
+            .as_deref()
+            .map(|path| Ok::<_, Error>(File::from(path).format(format_of(path)?)))
+            .transpose()?;
         let environment = Environment::with_prefix("REMIT");
         let mut report = Report::default();
         let names = || DEFAULTS.iter().map(|(name, _)| *name);
@@ -211,12 +256,35 @@ impl ServerSettings {
         }
     }
 
+    /// What matters only to a server that is about to listen.
+    pub fn check_listeners(&self) -> Result<()> {
+        let mut report = Report::default();
+        if self.tls_cert.is_some() != self.tls_key.is_some()
+            || (self.tls_client_ca.is_some() && self.tls_cert.is_none())
+        {
+            report.error("tls_cert", "TLS needs both tls_cert and tls_key");
+        }
+        for (name, address) in [("listen", Some(&self.listen)), ("http_listen", self.http_listen.as_ref())] {
+            if let Some(address) =
+                address.filter(|it| !it.is_local() && self.tls_cert.is_none() && !self.allow_plaintext)
+            {
+                let advice = "set --tls-cert and --tls-key, or --allow-plaintext if the network is encrypted already";
+                report.error(
+                    name,
+                    format!("{address} is not loopback, so API keys would cross the network in plaintext; {advice}"),
+                );
+            }
+        }
+        report.result()
+    }
+
     pub fn engine(&self) -> engine::Settings {
         engine::Settings {
             time_zone: self.time_zone.clone(),
             max_argument_bytes: self.max_argument_size.0 as usize,
             max_argument_depth: self.max_argument_depth.get(),
             max_condition_depth: self.max_condition_depth.get(),
+            passport_lifetime: self.passport_lifetime,
         }
     }
 

@@ -1,0 +1,80 @@
+//! The admin calls that answer with a stream.
+
+use std::{
+    io::{self, BufWriter, Write},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+
+use super::Shared;
+use crate::{
+    control::{
+        Caller, backup,
+        history::{Recorded, Search},
+    },
+    model::{Result, pb},
+};
+
+pub type Stream<T> = stream::BoxStream<'static, Result<T, Status>>;
+
+const TAIL_EVERY: Duration = Duration::from_millis(100);
+/// A look that finds more than this is followed by the next at once.
+const BEHIND: usize = 100;
+const CHUNK_BYTES: usize = 256 << 10;
+/// A reader that stalls for this long gives its thread back.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub async fn tail<T: Recorded>(shared: Arc<Shared>, caller: Caller, query: pb::AuditQuery) -> Result<Stream<T>> {
+    let look = move |mut next: Option<u64>| {
+        let (shared, caller, query) = (shared.clone(), caller.clone(), query.clone());
+        async move {
+            let look =
+                move |control: &_| Ok((Search::new(control, &caller, query)?.follow::<T>(control, &mut next)?, next));
+            shared.blocking(look).await
+        }
+    };
+    // The first look comes before the reply's headers, so nothing written after those is missed.
+    let (first, next) = look(None).await?;
+    let later = stream::try_unfold((look, next, true), |(look, next, is_behind)| async move {
+        tokio::time::sleep(if is_behind { Duration::ZERO } else { TAIL_EVERY }).await;
+        let (records, next) = look(next).await?;
+        let is_behind = records.len() > BEHIND;
+        Ok::<_, Status>(Some((stream::iter(records).map(Ok), (look, next, is_behind))))
+    });
+    Ok(stream::iter(first).map(Ok).chain(later.try_flatten()).boxed())
+}
+
+pub async fn backup(
+    shared: Arc<Shared>,
+    caller: Caller,
+    request: pb::BackupRequest,
+) -> Result<Stream<pb::BackupChunk>> {
+    let started = backup::start(&shared.control, &caller, request).await?;
+    let (chunks, receiver) = mpsc::channel(4);
+    let out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(chunks.clone()));
+    tokio::spawn(async move {
+        if let Err(error) = shared.blocking(|control| backup::write(control, started, out)).await {
+            let _ = chunks.send(Err(error.into())).await;
+        }
+    });
+    Ok(ReceiverStream::new(receiver).boxed())
+}
+
+struct Chunks(mpsc::Sender<Result<pb::BackupChunk, Status>>);
+
+impl Write for Chunks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let data = bytes.get(..CHUNK_BYTES).unwrap_or(bytes);
+        let sent = self.0.send_timeout(Ok(pb::BackupChunk { data: data.to_vec() }), STALL_TIMEOUT);
+        tokio::runtime::Handle::current().block_on(sent).map(|()| data.len()).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! Serves one connection until it ends or the server drains.
+
+use std::{convert::Infallible, future::poll_fn, io, pin::pin, sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use hyper::body::Incoming;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tonic::body::Body;
+
+use crate::edges::grpc::{Request, Response};
+
+const MAX_STREAMS: u32 = 1024;
+/// What a client may send ahead of what has been read: the memory that one who never reads can hold.
+const STREAM_WINDOW: u32 = 1 << 20;
+const CONNECTION_WINDOW: u32 = 4 << 20;
+const PING_EVERY: Duration = Duration::from_secs(30);
+/// For a TLS handshake, and for the headers of an HTTP/1 request.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What answers a listener's requests.
+pub trait Handler: Send + Sync + 'static {
+    fn handle(&self, request: Request) -> BoxFuture<'static, Result<Response, Infallible>>;
+}
+
+pub struct Connection {
+    pub handler: Arc<dyn Handler>,
+    pub draining: CancellationToken,
+}
+
+/// One type for every kind of socket, so that the HTTP stack is compiled once.
+pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
+
+struct Service(Arc<dyn Handler>);
+
+impl hyper::service::Service<http::Request<Incoming>> for Service {
+    type Response = Response;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+
+    fn call(&self, request: http::Request<Incoming>) -> Self::Future {
+        self.0.handle(request.map(Body::new))
+    }
+}
+
+impl Connection {
+    pub async fn serve(self, socket: Box<dyn Socket>, tls: Option<TlsAcceptor>) -> io::Result<()> {
+        let socket: Box<dyn Socket> = match tls {
+            Some(tls) => Box::new(tokio::time::timeout(GREETING_TIMEOUT, tls.accept(socket)).await??),
+            None => socket,
+        };
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
+        builder
+            .http2()
+            .timer(TokioTimer::new())
+            .auto_date_header(false)
+            .max_concurrent_streams(MAX_STREAMS)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .keep_alive_interval(PING_EVERY);
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), Service(self.handler)));
+        let mut draining = pin!(self.draining.cancelled().fuse());
+        poll_fn(|context| {
+            if draining.poll_unpin(context).is_ready() {
+                connection.as_mut().graceful_shutdown();
+            }
+            connection.poll_unpin(context).map_err(io::Error::other)
+        })
+        .await
+    }
+}

@@ -1,0 +1,128 @@
+//! Delegations and their chains. Nothing is worked out ahead: a chain is walked on every call, so it always
+//! reflects what each of its agents holds now.
+
+use super::{
+    Snapshot,
+    agent::Agent,
+    evaluate::truth,
+    facts::Facts,
+    grants::SymbolSet,
+    reasons::why_unknown,
+    subject::Stage,
+    symbols::{Symbol, Symbols},
+    tool::Tool,
+    verdict::Answer,
+};
+use crate::model::{
+    Report,
+    condition::Condition,
+    ids::Name,
+    pb::{self, Code},
+    report::Placed,
+    time::Millis,
+    truth::Truth,
+};
+
+pub const MAX_CHAIN: usize = 16;
+
+#[derive(Debug)]
+pub struct Delegation {
+    pub id: Name,
+    pub delegate: Name,
+    /// Empty when a person delegates.
+    delegator_agent: Name,
+    delegator_person: Name,
+    parent_id: Name,
+    capabilities: SymbolSet,
+    /// Sorted. Empty means any tool.
+    tool_ids: Box<[Name]>,
+    pub constraints: Condition,
+    expires: Millis,
+}
+
+/// A live delegation, with the agent that gave it unless a person did.
+#[derive(Clone, Copy)]
+pub struct Link<'s> {
+    pub delegation: &'s Delegation,
+    delegator: Option<&'s Agent>,
+}
+
+/// From the delegation that a call names, up to its root.
+pub type Chain<'s> = Vec<Link<'s>>;
+
+impl Delegation {
+    pub fn compile(stored: &pb::Delegation, symbols: &mut Symbols, report: &mut Report) -> Option<Self> {
+        let mut tool_ids: Box<[Name]> = stored.tool_ids.iter().map(Name::from).collect();
+        tool_ids.sort();
+        Some(Self {
+            id: stored.id.as_str().into(),
+            delegate: stored.delegate.as_str().into(),
+            delegator_agent: stored.delegator_agent.as_str().into(),
+            delegator_person: stored.delegator_person.as_str().into(),
+            parent_id: stored.parent_id.as_str().into(),
+            capabilities: stored.capabilities.iter().map(|id| symbols.intern(id)).collect(),
+            tool_ids,
+            constraints: report.at("constraints", |report| Condition::parse(stored.constraints.as_ref(), report))?,
+            expires: stored.expires_at.map(Millis::from).unwrap_or_default(),
+        })
+    }
+
+    #[inline]
+    pub fn check_constraints<'s>(&self, facts: &Facts<'_>) -> Stage<'s> {
+        let reason = match truth(&self.constraints, facts) {
+            Truth::True => return Ok(()),
+            Truth::False => format!("The call is outside the constraints of delegation {}.", self.id),
+            Truth::Unknown => {
+                format!(
+                    "The constraints of delegation {} cannot be decided: {}.",
+                    self.id,
+                    why_unknown(&self.constraints, facts)
+                )
+            }
+        };
+        Err(Answer::new(Code::DelegationExceeded, reason))
+    }
+}
+
+/// The chain that ends in `id`, or why `delegate` cannot act under it.
+#[inline]
+pub fn chain<'s>(snapshot: &'s Snapshot, id: &str, delegate: &str, now: Millis) -> Result<Chain<'s>, &'static str> {
+    let (mut chain, mut id, mut delegate) = (Chain::new(), id, delegate);
+    while chain.len() < MAX_CHAIN {
+        let delegation = snapshot.delegation(id).filter(|delegation| delegation.delegate == delegate);
+        let delegation =
+            delegation.ok_or("The delegation, or one before it, is unknown, revoked or another agent's.")?;
+        if delegation.expires <= now {
+            return Err("The delegation, or one before it, has expired.");
+        }
+        let delegator = (!delegation.delegator_agent.is_empty()).then(|| {
+            let active = snapshot.agent(&delegation.delegator_agent).filter(|agent| !agent.suspended);
+            active.ok_or("An agent that delegated is suspended or gone.")
+        });
+        chain.push(Link { delegation, delegator: delegator.transpose()? });
+        if delegation.parent_id.is_empty() {
+            return Ok(chain);
+        }
+        (id, delegate) = (&delegation.parent_id, &delegation.delegator_agent);
+    }
+    Err("The chain of delegations is too long.")
+}
+
+impl<'s> Link<'s> {
+    pub fn delegator_name(&self) -> &'s str {
+        self.delegator.map_or(&self.delegation.delegator_person, |agent| &agent.name)
+    }
+
+    /// Whether this link lists the capability, and its delegator holds it.
+    #[inline]
+    pub fn passes_on(&self, snapshot: &Snapshot, capability: Symbol) -> bool {
+        let provides =
+            |selected: &SymbolSet| snapshot.catalog.provider(capability, |it| selected.contains(it)).is_some();
+        provides(&self.delegation.capabilities) && self.delegator.is_none_or(|agent| provides(&agent.grants.selected))
+    }
+
+    #[inline]
+    pub fn lists(&self, tool: &Tool) -> bool {
+        self.delegation.tool_ids.is_empty() || self.delegation.tool_ids.binary_search(&tool.id).is_ok()
+    }
+}
