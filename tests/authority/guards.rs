@@ -1,0 +1,171 @@
+//! Every RPC and route, against every scope and against no key. A method with no row here fails the test.
+
+use std::collections::BTreeSet;
+
+use remit::{
+    edges::{json::method, rest::routes::ROUTES},
+    model::scope::Scope::{self, *},
+};
+use serde_json::{Value, json};
+use tonic::Code;
+
+use crate::{
+    fixtures::{FAR_OFF, delegation, refund_request, scopes_but, shop, text},
+    http::{Http, Replies},
+    support::{Api, Server},
+};
+
+/// A method, a request that succeeds after the rows before it, and the scopes that the request needs.
+type Row = (String, Value, Vec<Scope>);
+
+async fn rows(admin: &Api) -> Vec<Row> {
+    let key = |name| json!({"name": name, "scopes": ["key:manage"]});
+    let rule = |id| json!({"id": id, "then": {"decision": "ALLOW"}});
+    let sooner = json!({"expires_at": "2998-01-01T00:00:00Z"});
+    let renamed = json!({"name": "Renamed"});
+    let mut rows = Vec::new();
+    let mut add = |name: &str, request: Value, scopes: &[Scope]| rows.push((name.to_owned(), request, scopes.to_vec()));
+
+    let finance = json!({"agent": "finance"});
+    let pair = json!({"agent": "finance", "tool": "lookup"});
+    let grant = json!({"agent": "finance", "capability": "skills"});
+    let from_the_start = json!({"since": "2001-01-01T00:00:00Z"});
+    add("Decide", refund_request(json!({})), &[Decide]);
+    add("DecideStream", refund_request(json!({})), &[Decide]);
+    add("Handshake", finance.clone(), &[Decide]);
+    add("Watch", finance.clone(), &[Decide]);
+    add("Challenge", finance, &[Decide]);
+    add("GrantCapability", grant.clone(), &[AgentManageCapabilities]);
+    add("RevokeCapability", grant, &[AgentManageCapabilities]);
+    add("AuthorizeTool", pair.clone(), &[ToolAuthorize]);
+    add("RevokeTool", pair, &[ToolAuthorize]);
+    add("PutRule", json!({"id": "put", "rule": rule("put")}), &[PolicyManage]);
+    add("RotateSigningKey", json!({}), &[KeyManage]);
+    add("Apply", json!({"bundle": {"rules": [rule("applied")]}}), &[PolicyManage]);
+    add("Export", json!({}), &[AdminRead]);
+    add("ListAuditEvents", json!({}), &[AuditRead]);
+    add("ListDecisions", json!({}), &[AuditRead]);
+    add("TailAuditEvents", from_the_start.clone(), &[AuditRead]);
+    add("TailDecisions", from_the_start, &[AuditRead]);
+    add("VerifyAudit", json!({}), &[AuditRead]);
+    add("Backup", json!({}), &Vec::from_iter(Scope::all()));
+
+    // For each kind: one to get, update and delete; one to create; and an edit.
+    let tool = |key| json!({"key": key, "required_capability": "order.read"});
+    let session = json!({"agent_id": "finance", "expires_at": FAR_OFF});
+    let delegation = delegation(json!({}))["delegation"].clone();
+    for (kind, plural, field, scope, [old, new], edit) in [
+        (
+            "Capability",
+            "Capabilities",
+            "capability",
+            ToolManage,
+            ["a.old", "a.new"].map(|id| json!({"id": id})),
+            &renamed,
+        ),
+        (
+            "Agent",
+            "Agents",
+            "agent",
+            AgentManage,
+            ["old", "new"].map(|name| json!({"name": name})),
+            &json!({"status": "SUSPENDED"}),
+        ),
+        ("Tool", "Tools", "tool", ToolManage, ["old", "new"].map(tool), &renamed),
+        ("Rule", "Rules", "rule", PolicyManage, ["old", "new"].map(rule), &renamed),
+        ("Session", "Sessions", "session", SessionManage, [session.clone(), session], &sooner),
+        ("Delegation", "Delegations", "delegation", SessionManage, [delegation.clone(), delegation], &sooner),
+        ("ApiKey", "ApiKeys", "api_key", KeyManage, ["old", "new"].map(key), &renamed),
+    ] {
+        let id = admin.ok(&format!("Create{kind}"), json!({field: old})).await["id"].clone();
+        add(&format!("Create{kind}"), json!({field: new}), &[scope]);
+        add(&format!("Get{kind}"), json!({"id": id}), &[AdminRead]);
+        add(&format!("List{plural}"), json!({}), &[AdminRead]);
+        add(&format!("Update{kind}"), json!({"id": id, field: edit}), &[scope]);
+        add(&format!("Delete{kind}"), json!({"id": id}), &[scope]);
+    }
+    let listed: BTreeSet<_> = rows.iter().map(|(name, ..)| name.clone()).collect();
+    let unlisted: Vec<_> = method::all().map(|it| it.name().to_owned()).filter(|it| !listed.contains(it)).collect();
+    assert!(unlisted.is_empty(), "give each of these a row: {unlisted:?}");
+    rows
+}
+
+#[derive(Debug, PartialEq)]
+enum Outcome {
+    Done,
+    NoKey,
+    Denied,
+    Other(String),
+}
+
+async fn over_grpc(server: &Server, api: Option<&Api>, name: &str, request: &Value) -> Outcome {
+    match async { Replies::open(server, api, name, request).await?.next().await }.await {
+        Ok(_) => Outcome::Done,
+        Err(status) if status.code() == Code::Unauthenticated => Outcome::NoKey,
+        Err(status) if status.code() == Code::PermissionDenied => Outcome::Denied,
+        Err(status) => Outcome::Other(status.to_string()),
+    }
+}
+
+async fn over_rest(server: &Server, api: Option<&Api>, name: &str, request: &Value) -> Outcome {
+    let route = ROUTES.iter().find(|route| route.method.name() == name).unwrap();
+    let (mut fields, mut path) = (request.as_object().unwrap().clone(), route.path.clone());
+    for variable in route.variables() {
+        path = path.replace(&format!("{{{variable}}}"), &text(&fields.remove(variable).unwrap()));
+    }
+    let body = match &route.body {
+        Some(field) => fields[field.name()].to_string(),
+        None if route.has_body() => Value::from(fields).to_string(),
+        None => {
+            path += "?";
+            path += &Vec::from_iter(fields.iter().map(|(name, value)| format!("{name}={}", text(value)))).join("&");
+            String::new()
+        }
+    };
+    let http = api.map_or_else(|| Http::keyless(server), |api| Http::new(server, &api.secret));
+    match http.send(&format!("{} {path}", route.verb), body).await.status().as_u16() {
+        200 | 201 => Outcome::Done,
+        401 => Outcome::NoKey,
+        403 => Outcome::Denied,
+        status => Outcome::Other(status.to_string()),
+    }
+}
+
+async fn check(is_served: impl Fn(&str) -> bool, call: impl AsyncFn(&Server, Option<&Api>, &str, &Value) -> Outcome) {
+    let (server, admin) = shop().await;
+    let made_up = Api::new(server.grpc(), "made-up");
+    let mut keys = Vec::new();
+    for scope in Scope::all() {
+        keys.push((
+            scope,
+            admin.with_scopes(&[scope.name()]).await,
+            admin.with_scopes(&scopes_but(scope.name())).await,
+        ));
+    }
+    for (name, request, needed) in rows(&admin).await.iter().filter(|(name, ..)| is_served(name)) {
+        for api in [None, Some(&made_up)] {
+            assert_eq!(call(&server, api, name, request).await, Outcome::NoKey, "{name}");
+        }
+        for (scope, only, all_others) in &keys {
+            if *needed != [*scope] {
+                assert_eq!(call(&server, Some(only), name, request).await, Outcome::Denied, "{name} with {scope:?}");
+            }
+            if needed.contains(scope) {
+                let outcome = call(&server, Some(all_others), name, request).await;
+                assert_eq!(outcome, Outcome::Denied, "{name} without {scope:?}");
+            }
+        }
+        let enough = admin.with_scopes(&Vec::from_iter(needed.iter().map(|scope| scope.name()))).await;
+        assert_eq!(call(&server, Some(&enough), name, request).await, Outcome::Done, "{name} with {needed:?}");
+    }
+}
+
+#[tokio::test]
+async fn every_rpc_needs_exactly_its_scopes() {
+    check(|_| true, over_grpc).await;
+}
+
+#[tokio::test]
+async fn every_route_needs_exactly_its_scopes() {
+    check(|name| ROUTES.iter().any(|route| route.method.name() == name), over_rest).await;
+}
