@@ -2,7 +2,12 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
-const FILES: &[&str] = &["remit/v1/admin.proto", "remit/v1/decide.proto", "remit/v1/handshake.proto"];
+const FILES: &[&str] = &[
+    "envoy/service/auth/v3/external_auth.proto",
+    "remit/v1/admin.proto",
+    "remit/v1/decide.proto",
+    "remit/v1/handshake.proto",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=proto");

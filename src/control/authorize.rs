@@ -55,6 +55,7 @@ impl Check<'_> {
             Item::Agent(_) => self.agent(self.sides()),
             Item::Rule(_) => self.need(Scope::PolicyManage, "write"),
             Item::ApiKey(_) => self.api_key(self.sides()),
+            Item::McpServer(_) => self.mcp_server(self.sides()),
             Item::Session(_) => self.session(self.sides()),
             Item::Delegation(_) => self.delegation(self.sides()),
             Item::SigningKey(_) => self.need(Scope::KeyManage, "write"),
@@ -101,14 +102,25 @@ impl Check<'_> {
         let is_high =
             |it: &Snapshot| it.tool(&after.key).is_some_and(|tool| it.catalog.risk(tool.capability) == RiskLevel::High);
         let lowered = in_use && is_high(self.base) && !is_high(self.draft);
-        if before.status() == Status::Pending {
-            self.need_if(take!(before, after, status), Scope::ToolAuthorize, "approve")?;
-        }
+        let is_approval = before.status() == Status::Pending && take!(before, after, status);
+        self.need_if(is_approval | take!(before, after, approved_fingerprint), Scope::ToolAuthorize, "approve")?;
         if in_use {
-            let widens = take!(before, after, endpoint, required_capability, destinations, destination_arguments, risk);
+            let widens =
+                take!(before, after, endpoint, required_capability, destinations, destination_arguments, risk, route);
             self.need_if(widens, Scope::ToolAuthorize, "change what authorized agents can do with")?;
         }
         self.need_if(lowered, Scope::GrantHighRisk, "take the high-risk capability off")?;
+        before.version = after.version;
+        self.need_if(before != after, Scope::ToolManage, "edit")
+    }
+
+    fn mcp_server(&self, sides: (Option<pb::McpServer>, Option<pb::McpServer>)) -> Result<()> {
+        let (Some(mut before), Some(after)) = sides else { return self.need(Scope::ToolManage, "register or delete") };
+        if take!(before, after, url, command, hosts) {
+            let in_use =
+                self.base.tools().any(|it| it.mcp_server == after.name && self.base.authorized.count(it.symbol) > 0);
+            self.need(if in_use { Scope::ToolAuthorize } else { Scope::ToolManage }, "move")?;
+        }
         before.version = after.version;
         self.need_if(before != after, Scope::ToolManage, "edit")
     }

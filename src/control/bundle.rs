@@ -10,7 +10,7 @@ use super::{
 use crate::{
     engine::{Settings, Snapshot, api_key::ApiKey},
     model::{
-        Result, builtins,
+        Result, mcp,
         pb::{self, agent, tool::Status},
         report::Placed,
         resource::{Kind, Stored},
@@ -37,6 +37,7 @@ pub fn apply(transaction: &mut Transaction<'_>, request: pb::ApplyRequest) -> Re
     let bundle = request.bundle.ok_or_else(|| crate::model::Error::invalid("bundle", "is required"))?;
 
     // Everything goes in before any reference is checked, so the order of entries does not matter.
+    let servers = Listed::stage("mcp_servers", bundle.mcp_servers, transaction);
     let capabilities = Listed::stage("capabilities", bundle.capabilities, transaction);
     let tools = Listed::stage("tools", bundle.tools, transaction);
     let agents = Listed::stage("agents", bundle.agents, transaction);
@@ -47,7 +48,9 @@ pub fn apply(transaction: &mut Transaction<'_>, request: pb::ApplyRequest) -> Re
         let unlisted = tools.unlisted(transaction.base);
         tool::revoke_everywhere(&unlisted, transaction);
         unlisted.iter().for_each(|key| transaction.remove(Kind::Tool, key));
+        servers.prune(transaction);
     }
+    servers.link(transaction);
     capabilities.link(transaction);
     capability::refuse_cycle(capabilities.items.iter().map(Stored::key), "capabilities", transaction);
     tools.link(transaction);
@@ -112,7 +115,7 @@ impl<T: Managed> Listed<T> {
 fn prune_capabilities(listed: &Listed<pb::Capability>, transaction: &mut Transaction<'_>) {
     let draft = &transaction.draft;
     let unlisted: HashSet<_> =
-        listed.unlisted(transaction.base).into_iter().filter(|id| !builtins::is_builtin(id)).collect();
+        listed.unlisted(transaction.base).into_iter().filter(|id| !capability::is_read_only(id)).collect();
     let is_used = |symbol| draft.holders.count(symbol) + draft.requirers.count(symbol) > 0;
     let kept = draft
         .records
@@ -138,19 +141,30 @@ pub fn to_bundle(snapshot: &Snapshot, reader: &ApiKey) -> pb::Bundle {
         items
     }
     let unless = |default: i32, status: i32| if status == default { 0 } else { status };
+    // By name, so that the bundle also fits a registry where the server has another id.
+    let portable = |id: &mut String| {
+        if let Some(server) = id.strip_prefix(mcp::CAPABILITY_PREFIX).and_then(|id| snapshot.mcp_server(id)) {
+            *id = mcp::capability_id(&server.name);
+        }
+    };
     pb::Bundle {
-        capabilities: all(snapshot, reader, |it: pb::Capability| (!builtins::is_builtin(&it.id)).then_some(it)),
-        tools: all(snapshot, reader, |it: pb::Tool| {
-            Some(pb::Tool { id: String::new(), status: unless(Status::Enabled.into(), it.status), ..it })
+        capabilities: all(snapshot, reader, |mut it: pb::Capability| {
+            it.dependencies.iter_mut().for_each(portable);
+            (!capability::is_read_only(&it.id)).then_some(it)
         }),
-        agents: all(snapshot, reader, |it: pb::Agent| {
-            Some(pb::Agent {
-                id: String::new(),
-                passport_epoch: 0,
-                status: unless(agent::Status::Active.into(), it.status),
-                ..it
-            })
+        tools: all(snapshot, reader, |mut it: pb::Tool| {
+            portable(&mut it.required_capability);
+            (it.id, it.mcp_server, it.fingerprint, it.approved_fingerprint) = Default::default();
+            Some(pb::Tool { status: unless(Status::Enabled.into(), it.status), ..it })
+        }),
+        agents: all(snapshot, reader, |mut it: pb::Agent| {
+            it.capabilities.iter_mut().for_each(|grant| portable(&mut grant.r#ref));
+            (it.id, it.passport_epoch) = Default::default();
+            Some(pb::Agent { status: unless(agent::Status::Active.into(), it.status), ..it })
         }),
         rules: all(snapshot, reader, |it: pb::Rule| Some(pb::Rule { enabled: it.enabled.filter(|on| !on), ..it })),
+        mcp_servers: all(snapshot, reader, |it: pb::McpServer| {
+            Some(pb::McpServer { status: unless(pb::mcp_server::Status::Enabled.into(), it.status), ..it })
+        }),
     }
 }

@@ -1,54 +1,20 @@
 //! Deciding and handshakes as every edge does them: check the key, run the engine, log the answer.
 
+use std::time::SystemTime;
+
 use ulid::ULID_LEN;
 
-use super::{Caller, Control, now, require_any};
-use crate::{
-    engine::{self, Call, Snapshot, Verdict, api_key::ApiKey, verdict::Answer, wire::Writer},
-    log::{DecisionLog, Entries, record::Stamp},
-    model::{
-        Result, ids,
-        pb::{self, Code},
-        scope::Scope,
-        time::Millis,
-    },
+use super::{
+    Caller, Control,
+    observe::{Counts, Tracer},
+    reply::Reply,
+    require_any,
 };
-
-/// A `DecideResponse`, borrowed.
-#[derive(Clone, Copy)]
-pub struct Reply<'a> {
-    pub request_id: &'a str,
-    pub answer: &'a Answer<'a>,
-    pub revision: u64,
-    pub decision_id: &'a str,
-}
-
-impl Reply<'_> {
-    #[inline]
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        let mut out = Writer(out);
-        out.text(1, self.request_id);
-        out.number(2, self.answer.decision() as u64);
-        out.number(3, self.answer.code as u64);
-        out.text(4, &self.answer.reason);
-        out.text(5, self.answer.rule_id);
-        out.number(6, self.revision);
-        out.text(7, self.decision_id);
-    }
-
-    pub fn to_message(&self) -> pb::DecideResponse {
-        pb::DecideResponse {
-            request_id: self.request_id.into(),
-            decision: self.answer.decision().into(),
-            code: self.answer.code.into(),
-            reason: self.answer.reason.clone().into(),
-            rule_id: self.answer.rule_id.into(),
-            revision: self.revision,
-            decision_id: self.decision_id.into(),
-            approval_id: String::new(),
-        }
-    }
-}
+use crate::{
+    engine::{self, Call, Snapshot, Verdict, api_key::ApiKey, verdict::Answer},
+    log::{DecisionLog, Entries, record::Stamp},
+    model::{Result, ids, pb::Code, scope::Scope, time::Millis},
+};
 
 /// Calls that arrived together. They share one snapshot, one reading of the clock and one turn at the log.
 pub struct Batch<'a> {
@@ -58,16 +24,18 @@ pub struct Batch<'a> {
     entries: Option<Entries>,
     /// Why nothing can be decided just now.
     outage: Option<&'static str>,
+    counts: Counts,
+    tracer: Option<(&'a dyn Tracer, SystemTime)>,
 }
 
 impl<'a> Batch<'a> {
     /// For deciding with no server, and so no log.
     pub fn offline(snapshot: &'a Snapshot, key: &'a ApiKey, now: Millis) -> Self {
-        Self { snapshot, key, now, entries: None, outage: None }
+        Self { snapshot, key, now, entries: None, outage: None, counts: Counts::default(), tracer: None }
     }
 
     #[inline]
-    pub fn decide<T>(&mut self, call: Call<'_>, reply: impl FnOnce(Reply<'_>) -> T) -> T {
+    pub fn decide<T>(&mut self, call: Call<'_>, render: impl FnOnce(Reply<'_>) -> T) -> T {
         let call = Call { only_agents: &self.key.agents, ..call };
         let verdict: Verdict<'_> = match self.outage {
             Some(reason) => Answer::new(Code::Unavailable, reason).into(),
@@ -78,7 +46,21 @@ impl<'a> Batch<'a> {
         if let Some(entries) = &mut self.entries {
             entries.push(Stamp { decision_id, time: self.now, actor: &self.key.id, revision }, &call, &verdict);
         }
-        reply(Reply { request_id: call.request_id, answer: &verdict.answer, revision, decision_id })
+        let Verdict { answer, trail } = &verdict;
+        let reply = Reply {
+            request_id: call.request_id,
+            decision: answer.decision(),
+            code: answer.code,
+            reason: &answer.reason,
+            rule_id: answer.rule_id,
+            revision,
+            decision_id,
+            approval_id: "",
+            agent: trail.agent.map_or(("", ""), |agent| (&agent.name, &agent.id)),
+        };
+        self.counts.add(answer.code);
+        self.tracer.inspect(|(tracer, started)| tracer.decided(&call, &reply, *started));
+        render(reply)
     }
 }
 
@@ -122,15 +104,27 @@ impl Control {
         if let Some(log) = &self.log {
             log.room().await;
         }
-        let (snapshot, now) = (self.registry.current(), now());
+        let started = SystemTime::now();
+        let (snapshot, now) = (self.registry.current(), started.into());
         let key = caller.current(&snapshot, now)?;
         require_any(key, &[Scope::Decide])?;
         let outage = self.outage();
         let log = self.log.as_ref().filter(|_| outage != Some(LOG_FAILING));
         let entries = log.map(|_| Entries::with_capacity(expected));
-        let mut batch = Batch { snapshot: &snapshot, key, now, entries, outage };
+        let tracer = self.observer.tracer.as_deref().map(|tracer| (tracer, started));
+        let mut batch = Batch { snapshot: &snapshot, key, now, entries, outage, counts: Counts::default(), tracer };
         let result = decide(&mut batch);
         log.zip(batch.entries).inspect(|(log, entries)| log.append(entries));
+        self.observer.record(&batch.counts, started);
         Ok(result)
+    }
+
+    pub async fn decide_one<T>(
+        &self,
+        caller: &Caller,
+        call: Call<'_>,
+        render: impl FnOnce(Reply<'_>) -> T,
+    ) -> Result<T> {
+        self.decide(caller, 1, |batch| batch.decide(call, render)).await
     }
 }

@@ -6,12 +6,14 @@ use super::{
     kinds::{Api, capability},
     transaction::{Transaction, check_version},
 };
+use crate::engine::Snapshot;
 use crate::model::{Error, ErrorKind, Result, pb, report::Placed, text::quoted};
 
-/// Drops empty configs and exact repeats.
-pub fn prepare(grants: &mut Vec<pb::Grant>) {
+/// Spells out ids, and drops empty configs and exact repeats.
+pub fn prepare(grants: &mut Vec<pb::Grant>, snapshot: &Snapshot) {
     let mut seen = HashMap::default();
     grants.retain_mut(|grant| {
+        capability::spell_out(&mut grant.r#ref, snapshot);
         grant.config.take_if(|config| config.fields.is_empty());
         seen.insert(grant.r#ref.clone(), grant.clone()).as_ref() != Some(grant)
     });
@@ -33,7 +35,7 @@ pub fn grant(transaction: &mut Transaction<'_>, request: pb::GrantRequest) -> Re
     let mut agent = agent_to_change(transaction, &request.agent, request.if_version)?;
     let grant = request.capability.filter(|grant| !grant.r#ref.is_empty());
     let grant = grant.ok_or_else(|| Error::invalid("capability.ref", "is required"))?;
-    match agent.capabilities.iter_mut().find(|held| held.r#ref == grant.r#ref) {
+    match agent.capabilities.iter_mut().find(|held| held.r#ref == transaction.draft.capability_id(&grant.r#ref)) {
         Some(held) => *held = grant,
         None => agent.capabilities.push(grant),
     }
@@ -79,4 +81,11 @@ fn edit_tools(
     edit(&mut agent.tools, transaction.find::<pb::Tool>("tool", &request.tool)?.key);
     transaction.save(agent);
     Ok(pb::WriteReply::default())
+}
+
+/// Keeps the config of a grant that is there already.
+pub fn add_if_missing(grants: &mut Vec<pb::Grant>, id: String) {
+    if !grants.iter().any(|grant| grant.r#ref == id) {
+        grants.push(pb::Grant { r#ref: id, ..Default::default() });
+    }
 }

@@ -16,7 +16,10 @@ pub mod idempotency;
 pub mod kinds;
 pub mod listing;
 pub mod mask;
+pub mod mcp;
+pub mod observe;
 pub mod registry;
+pub mod reply;
 pub mod signing;
 pub mod startup;
 pub mod transaction;
@@ -24,7 +27,7 @@ pub mod warnings;
 
 use std::{sync::Arc, time::SystemTime};
 
-use self::registry::Registry;
+use self::{observe::Observer, registry::Registry};
 use crate::{
     engine::{
         Snapshot,
@@ -32,7 +35,7 @@ use crate::{
     },
     ledger::Ledger,
     log::DecisionLog,
-    model::{Error, ErrorKind, Result, scope::Scope, time::Millis},
+    model::{Error, ErrorKind, Result, ids::Name, scope::Scope, time::Millis},
 };
 
 pub fn now() -> Millis {
@@ -45,6 +48,7 @@ pub struct Control {
     pub ledger: Box<dyn Ledger>,
     /// `None` when the log is turned off.
     pub log: Option<DecisionLog>,
+    pub observer: Observer,
 }
 
 /// Whoever is asking.
@@ -57,6 +61,12 @@ pub struct Caller {
 impl Caller {
     pub fn system() -> Self {
         Self { key: Arc::new(ApiKey::system()), idempotency_key: None }
+    }
+
+    /// A proxy that the mesh listener admits without an API key. It may decide, and nothing else.
+    pub fn mesh() -> Self {
+        let (name, scopes) = (Name::new_static("mesh"), [Scope::Decide].into_iter().collect());
+        Self { key: Arc::new(ApiKey { id: name.clone(), name, scopes, ..ApiKey::system() }), idempotency_key: None }
     }
 
     /// The caller's key as it is in `snapshot`. A stream or a queued write can outlive its key.

@@ -110,7 +110,9 @@ impl<'a> Transaction<'a> {
     pub fn delete<T: Managed>(&mut self, item: &T) {
         item.unlink(self);
         self.remove(T::KIND, item.key());
-        let mut orphans = self.draft.records.owned_by(item.id());
+        // Only ids that Remit made are sure to name nothing of another kind.
+        let can_own = matches!(T::KIND, Kind::Agent | Kind::Delegation);
+        let mut orphans = if can_own { self.draft.records.owned_by(item.id()) } else { Vec::new() };
         while let Some((kind, key)) = orphans.pop() {
             self.draft.remove(kind, &key);
             self.record(kind, &key, None, true);

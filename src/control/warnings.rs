@@ -56,6 +56,7 @@ pub fn unknown_names(when: &Condition, snapshot: &Snapshot, report: &mut Report)
             (Field::Each(list, _), _) if *list != ListField::Marks => Kind::Capability,
             (Field::Text(TextField::Capability), _) => Kind::Capability,
             (Field::Text(TextField::ToolKey), _) => Kind::Tool,
+            (Field::Text(TextField::McpServer), _) => Kind::McpServer,
             (Field::Text(TextField::AgentName | TextField::AgentId), _) => Kind::Agent,
             _ => return,
         };
@@ -65,7 +66,7 @@ pub fn unknown_names(when: &Condition, snapshot: &Snapshot, report: &mut Report)
             } else {
                 name
             };
-            if !snapshot.has(kind, key) {
+            if !snapshot.has(kind, key) && !name.is_empty() {
                 let hint = hint_in(snapshot, kind, name, report);
                 report.warn("value", format!("there is no {} {}{hint}", kind.name(), quoted(name)));
             }

@@ -6,5 +6,7 @@ pub mod cli;
 pub mod client;
 pub mod grpc;
 pub mod json;
+pub mod mcp;
+pub mod mesh;
 pub mod rest;
 pub mod server;

@@ -37,6 +37,10 @@ pub struct Call<'a> {
     pub delegation_id: &'a str,
     pub passport: &'a str,
     pub min_revision: u64,
+    pub fingerprint: &'a str,
+    pub traceparent: &'a str,
+    /// At the mesh listener: who the mesh says is calling, which stands in for `agent`. It may be empty.
+    pub principal: Option<&'a str>,
     /// If there are any, the ids of the only agents that the sender may ask about. Sorted.
     pub only_agents: &'a [Name],
     /// The agent has just proved who it is by other means, so it needs no passport.
@@ -76,10 +80,19 @@ impl<'a> Call<'a> {
             (9, _) => self.delegation_id = value.text()?,
             (10, _) => self.passport = value.text()?,
             (11, Wire::Varint(revision)) => self.min_revision = revision,
+            (12, Wire::Bytes([])) => {}
+            (12, _) => self.malformed = Some(value.text()?),
+            (13, _) => self.fingerprint = value.text()?,
+            (14, _) => self.traceparent = value.text()?,
             (6 | 11, _) => return None,
             _ => {}
         }
         Some(())
+    }
+
+    /// With the trace that the transport carried, unless the request names its own.
+    pub fn traced(self, header: Option<&'a str>) -> Self {
+        Self { traceparent: header.filter(|_| self.traceparent.is_empty()).unwrap_or(self.traceparent), ..self }
     }
 
     pub fn set_arguments(&mut self, arguments: Json<'a>) {

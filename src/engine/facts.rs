@@ -52,7 +52,7 @@ impl<'a> Facts<'a> {
             TextField::Environment => &agent.environment,
             TextField::Label(key) => agent.label(key),
             TextField::Delegator => self.subject.chain.first().map_or("", |link| link.delegator_name()),
-            TextField::McpServer => "",
+            TextField::McpServer => &tool.mcp_server,
             TextField::ToolKey => &tool.key,
             TextField::ToolRisk => tool.risk.as_str_name(),
             TextField::GrantRisk => self.subject.snapshot.catalog.risk(tool.capability).as_str_name(),

@@ -7,7 +7,10 @@ use super::{
     subject::{Stage, Subject, find_tool, identify},
     verdict::{Answer, Trail, Verdict},
 };
-use crate::model::{pb::Code, time::Millis};
+use crate::model::{pb::Code, text::clip, time::Millis};
+
+/// A gateway words its own refusals, and they are logged.
+const MAX_REFUSAL_BYTES: usize = 1024;
 
 /// Decides one call.
 pub fn decide<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Verdict<'s> {
@@ -30,7 +33,10 @@ fn stages<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis, trail: &mut 
     trail.delegation_id = subject.chain.first().map(|link| &*link.delegation.id);
 
     // 4, 5, 6. The tool, its capability and its authorization.
-    let tool = find_tool(snapshot, call.tool)?;
+    let tool = match find_tool(snapshot, call.tool) {
+        Ok(tool) => tool,
+        Err(unknown) => return subject.may_connect(call.tool).ok_or(unknown)?.map(|()| Answer::new(Code::Allowed, "")),
+    };
     trail.tool = Some(tool);
     trail.recorded = tool.record(arguments.root());
     let facts = Facts::new(&subject, tool, arguments.root(), context.root(), now);
@@ -39,6 +45,9 @@ fn stages<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis, trail: &mut 
             .map_or(refusal, |rule| Answer::by_rule(Code::CapabilityNotGranted, rule)),
         _ => refusal,
     })?;
+    if !call.fingerprint.is_empty() && !tool.fingerprint.is_empty() && call.fingerprint != tool.fingerprint {
+        return Err(Answer::new(Code::ToolNotAuthorized, "The tool's definition has changed since it was approved."));
+    }
 
     // 7. Delegation.
     subject.is_delegated(tool)?;
@@ -61,10 +70,10 @@ fn stages<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis, trail: &mut 
 
 #[inline]
 fn check_request<'s>(snapshot: &Snapshot, call: &Call<'_>) -> Stage<'s> {
-    let invalid = |reason: &str| Err(Answer::new(Code::InvalidRequest, reason.to_owned()));
+    let invalid = |reason: &str| Err(Answer::new(Code::InvalidRequest, clip(reason, MAX_REFUSAL_BYTES).to_owned()));
     match call {
         Call { malformed: Some(reason), .. } => invalid(reason),
-        Call { agent: "", passport: "", .. } => invalid("agent is required."),
+        Call { agent: "", passport: "", principal: None, .. } => invalid("agent is required."),
         Call { tool: "", .. } => invalid("tool is required."),
         _ if call.min_revision > snapshot.revision => {
             let reason = format!("This server is at revision {}, before min_revision.", snapshot.revision);

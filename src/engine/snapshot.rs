@@ -10,8 +10,10 @@ use super::{
     agent::Agent,
     api_key::{ApiKey, SecretHash},
     catalog::Catalog,
+    claims::Claims,
     delegation::Delegation,
     index::Index,
+    mcp::McpServer,
     passport::Signers,
     records::Records,
     session::Session,
@@ -21,6 +23,7 @@ use super::{
 use crate::model::{
     Report, builtins,
     ids::Name,
+    mcp::CAPABILITY_PREFIX,
     resource::{Item, Kind, Stored},
     rule::Rule,
 };
@@ -63,8 +66,12 @@ pub struct Snapshot {
     pub shadow_rules: Index<Rule>,
     sessions: Map<Name, Arc<Session>>,
     delegations: Map<Name, Arc<Delegation>>,
-    /// The names of the agents that claim each identity: only ever one, once a write is through.
-    identities: Map<Name, Vec<Name>>,
+    /// By name and by id.
+    mcp_servers: Map<Name, Arc<McpServer>>,
+    /// Agents' names by identity, MCP servers' names by host, and tools' keys by their route's host.
+    pub identities: Claims,
+    pub mcp_hosts: Claims,
+    pub route_hosts: Claims,
     pub signers: Signers,
     keys: Map<SecretHash, Arc<ApiKey>>,
     /// How many agents and sessions select each capability.
@@ -95,16 +102,21 @@ impl Snapshot {
         match item {
             Item::Capability(entry) => self.catalog.put(entry, &mut self.symbols, report)?,
             Item::Agent(agent) => {
-                for identity in &agent.identities {
-                    self.identities.entry(identity.into()).or_default().push(agent.name.as_str().into());
-                }
+                self.identities.add(&agent.name, &agent.identities);
                 let agent = Arc::new(Agent::compile(agent, &mut self.symbols, report)?);
                 self.holders.add(agent.grants.selected.as_slice());
                 self.authorized.add(agent.tools.as_slice());
                 self.agents.insert(agent.id.clone(), agent.clone());
                 self.agents.insert(agent.name.clone(), agent);
             }
+            Item::McpServer(stored) => {
+                let server = Arc::new(McpServer::compile(stored, &mut self.symbols, report)?);
+                self.mcp_hosts.add(&stored.name, &stored.hosts);
+                self.mcp_servers.insert(server.id.clone(), server.clone());
+                self.mcp_servers.insert(server.name.clone(), server);
+            }
             Item::Tool(tool) => {
+                self.route_hosts.add(&tool.key, tool.route.iter().map(|route| &route.host));
                 let tool = Tool::compile(tool, &mut self.symbols, report)?;
                 self.requirers.add(&[tool.capability]);
                 self.tool_keys_by_id.insert(tool.id.clone(), tool.key.clone());
@@ -138,17 +150,19 @@ impl Snapshot {
         match self.records.remove(kind, key)? {
             Item::Capability(_) => self.catalog.remove(self.symbols.find(key)?),
             Item::Agent(stored) => {
-                for identity in &stored.identities {
-                    let mut claimants = self.identities.remove(identity.as_str()).unwrap_or_default();
-                    claimants.retain(|name| name != key);
-                    self.identities.extend((!claimants.is_empty()).then(|| (Name::from(identity), claimants)));
-                }
+                self.identities.remove(key, &stored.identities);
                 let agent = self.agents.remove(key)?;
                 self.agents.remove(&agent.id);
                 self.holders.subtract(agent.grants.selected.as_slice());
                 self.authorized.subtract(agent.tools.as_slice());
             }
-            Item::Tool(_) => {
+            Item::McpServer(stored) => {
+                self.mcp_hosts.remove(key, &stored.hosts);
+                self.mcp_servers.remove(key);
+                self.mcp_servers.remove(stored.id.as_str());
+            }
+            Item::Tool(stored) => {
+                self.route_hosts.remove(key, stored.route.iter().map(|route| &route.host));
                 let tool = self.tools.remove(key)?;
                 self.tool_keys_by_id.remove(&tool.id);
                 self.requirers.subtract(&[tool.capability]);
@@ -171,9 +185,10 @@ impl Snapshot {
         self.agents.get(name_or_id).map(|agent| &**agent)
     }
 
-    /// The names of the agents that have this among their `identities`.
-    pub fn claimants(&self, identity: &str) -> &[Name] {
-        self.identities.get(identity).map_or(&[], Vec::as_slice)
+    /// By name or id.
+    #[inline]
+    pub fn mcp_server(&self, name_or_id: &str) -> Option<&McpServer> {
+        self.mcp_servers.get(name_or_id).map(|server| &**server)
     }
 
     #[inline]
@@ -208,10 +223,18 @@ impl Snapshot {
     pub fn key_of<'a>(&'a self, kind: Kind, key_or_id: &'a str) -> &'a str {
         let found = match kind {
             Kind::Agent => self.agent(key_or_id).map(|agent| &agent.name),
+            Kind::McpServer => self.mcp_server(key_or_id).map(|server| &server.name),
             Kind::Tool => self.tool_keys_by_id.get(key_or_id),
+            Kind::Capability => return self.capability_id(key_or_id),
             _ => None,
         };
         found.map_or(key_or_id, Name::as_str)
+    }
+
+    /// `id`, with `mcp:<name>` turned into the server's real capability.
+    pub fn capability_id<'a>(&'a self, id: &'a str) -> &'a str {
+        let server = id.strip_prefix(CAPABILITY_PREFIX).and_then(|name| self.mcp_server(name));
+        server.map_or(id, |server| &server.capability_id)
     }
 
     pub fn get<T: Stored>(&self, key_or_id: &str) -> Option<T> {

@@ -12,10 +12,13 @@ use super::{
     verdict::Answer,
 };
 use crate::model::{
+    mcp::{self, Facility, Member},
     pb::{Code, tool::Status},
     text::quoted,
     time::Millis,
 };
+
+const SERVER_DISABLED: &str = "The MCP server is disabled.";
 
 pub type Stage<'s, T = ()> = Result<T, Answer<'s>>;
 
@@ -24,9 +27,14 @@ pub type Stage<'s, T = ()> = Result<T, Answer<'s>>;
 pub fn identify<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Stage<'s, &'s Agent> {
     let invalid = |reason: &'static str| Answer::new(Code::IdentityInvalid, reason);
     let passport = (!call.passport.is_empty()).then(|| snapshot.signers.verify(call.passport, now));
-    let name = match &passport {
-        Some(passport) if call.agent.is_empty() => &passport.as_ref().map_err(|reason| invalid(reason))?.agent_id,
-        _ => call.agent,
+    let claimed = call.principal.map_or(call.agent, |principal| snapshot.identities.on(principal).next().unwrap_or(""));
+    let name = match (claimed, &passport, call.principal) {
+        ("", Some(passport), _) => &passport.as_ref().map_err(|reason| invalid(reason))?.agent_id,
+        ("", None, Some("")) => return Err(invalid("The request has neither a client certificate nor a passport.")),
+        ("", None, Some(principal)) => {
+            return Err(Answer::new(Code::AgentUnknown, format!("No agent has the identity {}.", quoted(principal))));
+        }
+        _ => claimed,
     };
     let agent = snapshot.agent(name);
     // Checked first, so that a limited key cannot learn which other agents exist.
@@ -92,6 +100,9 @@ impl<'s> Subject<'s> {
         if !matches!(tool.status, Status::Enabled | Status::Pending) {
             return Err(Answer::new(Code::ToolDisabled, "The tool is disabled."));
         }
+        if !tool.mcp_server.is_empty() && !self.snapshot.mcp_server(&tool.mcp_server).is_some_and(|it| it.enabled) {
+            return Err(Answer::new(Code::ToolDisabled, SERVER_DISABLED));
+        }
         self.must_hold(tool.capability, &tool.capability_id)?;
         if !self.agent.tools.contains(tool.symbol) {
             return Err(Answer::new(Code::ToolNotAuthorized, "The agent is not authorized for this tool."));
@@ -102,9 +113,20 @@ impl<'s> Subject<'s> {
         Ok(())
     }
 
+    /// The whole decision about [`Facility::Connect`], or `None` if `key` is not that.
+    pub fn may_connect(&self, key: &str) -> Option<Stage<'s>> {
+        let (name, _) =
+            mcp::split_key(key).filter(|(_, member)| *member == Member::Facility(Facility::Connect.name()))?;
+        Some(match self.snapshot.mcp_server(name) {
+            None => Err(Answer::new(Code::ToolUnknown, format!("No MCP server is called {}.", quoted(name)))),
+            Some(server) if !server.enabled => Err(Answer::new(Code::ToolDisabled, SERVER_DISABLED)),
+            Some(server) => self.must_hold(server.capability, &[mcp::CAPABILITY_PREFIX, name].concat()),
+        })
+    }
+
     /// Stage 5.
     #[inline]
-    pub fn must_hold(&self, capability: Symbol, id: &str) -> Stage<'s> {
+    fn must_hold(&self, capability: Symbol, id: &str) -> Stage<'s> {
         match self.snapshot.catalog.provider(capability, |it| self.grants().any(|grants| grants.selected.contains(it)))
         {
             Some(_) => Ok(()),

@@ -12,6 +12,8 @@ use crate::model::{
     ids::{self, Name},
     path::{Path, Step},
     pb::{self, RiskLevel, tool::Status},
+    report::Placed,
+    route::Route,
     truth::Truth,
 };
 
@@ -29,6 +31,11 @@ pub struct Tool {
     pub status: Status,
     pub risk: RiskLevel,
     pub version: u64,
+    /// Empty unless it is an MCP server's.
+    pub mcp_server: Name,
+    /// Empty unless a definition was approved.
+    pub fingerprint: String,
+    pub route: Option<Box<Route>>,
     pub destinations: Option<Box<Destinations>>,
     /// Each path as it was written, and parsed unless it is [`EVERYTHING`].
     recorded: Box<[(String, Option<Path>)]>,
@@ -53,6 +60,7 @@ impl Tool {
                 path => Ok((text.clone(), path)),
             }
         });
+        let route = tool.route.as_ref().and_then(|route| report.at("route", |report| Route::parse(route, report)));
         let (key, capability_id) = (key?, capability_id?);
         Some(Self {
             id: tool.id.as_str().into(),
@@ -64,6 +72,9 @@ impl Tool {
             status: tool.status(),
             risk: tool.risk(),
             version: tool.version,
+            mcp_server: tool.mcp_server.as_str().into(),
+            fingerprint: tool.approved_fingerprint.clone(),
+            route: route.map(Box::new),
             destinations,
             recorded: recorded.into(),
         })

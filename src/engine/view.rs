@@ -22,6 +22,7 @@ pub fn view(subject: &Subject<'_>, declared_tools: &[String]) -> pb::HandshakeRe
             name: tool.name.clone(),
             capability: tool.capability_id.to_string(),
             status: tool.status.into(),
+            fingerprint: tool.fingerprint.clone(),
         })
         .collect();
     authorized_tools.sort_by(|a, b| a.key.cmp(&b.key));

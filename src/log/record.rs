@@ -67,7 +67,7 @@ impl Entries {
         let start = self.bytes.len();
         // A caller's text is cut short, so that junk cannot push real records out of retention.
         let short = |text| clip(text, MAX_NAME_BYTES);
-        let agent = trail.agent.map_or_else(|| short(call.agent), |agent| &agent.name);
+        let agent = trail.agent.map_or_else(|| short(call.principal.unwrap_or(call.agent)), |agent| &agent.name);
         let mut out = Writer(&mut self.bytes);
         out.text(field::DECISION_ID, stamp.decision_id);
         out.text(field::ACTOR, stamp.actor);

@@ -5,8 +5,9 @@ use foldhash::HashSet;
 use super::{
     Report,
     comparison::{Comparison, Operator, Wants},
-    field::Field,
-    json,
+    field::{Field, ListField, TextField},
+    ids::Name,
+    json, mcp,
     number::Number,
     pb,
     report::Placed,
@@ -154,6 +155,17 @@ fn fits_field(Test { field, comparison, .. }: &Test) -> Result<(), String> {
         }
         (Field::Hour, Comparison::Order { bound, .. }) if !(0.0..=24.0).contains(&bound.to_double()) => {
             Err("an hour is a whole number from 0 to 23".into())
+        }
+        (Field::Text(TextField::Capability) | Field::List(_) | Field::Each(..), _) => {
+            let by_name = |id: &&Name| id.strip_prefix(mcp::CAPABILITY_PREFIX).is_some_and(|rest| !mcp::is_uuid(rest));
+            let is_id = field.list() != Some(ListField::Marks)
+                && (field.list().is_some() || !matches!(comparison, Comparison::Contains(_)));
+            comparison.texts().into_iter().find(by_name).filter(|_| is_id).map_or(Ok(()), |id| {
+                Err(format!(
+                    "{} would never match: a server's capability is mcp:<its id>; test tool.mcp_server",
+                    quoted(id)
+                ))
+            })
         }
         (Field::Text(text_field), Comparison::IsText(_) | Comparison::InTexts(_)) => {
             let Some(choices) = text_field.choices() else { return Ok(()) };

@@ -89,6 +89,7 @@ stored! {
     Session(id, "session"),
     Delegation(id, "delegation"),
     SigningKey(id, "signing_key"),
+    McpServer(name, "mcp_server"),
 }
 
 impl Item {

@@ -24,7 +24,7 @@ impl Managed for pb::Agent {
             existing.map_or(Status::Active.into(), |it| it.status),
             transaction,
         );
-        grants::prepare(&mut self.capabilities);
+        grants::prepare(&mut self.capabilities, &transaction.draft);
         for tool in &mut self.tools {
             if tool.starts_with(ids::TOOL) {
                 *tool = transaction.draft.key_of(Kind::Tool, tool).to_owned();
@@ -47,7 +47,7 @@ impl Managed for pb::Agent {
     fn link(&self, transaction: &mut Transaction<'_>) {
         grants::link(&self.capabilities, transaction);
         for identity in &self.identities {
-            if let Some(other) = transaction.draft.claimants(identity).iter().find(|name| **name != self.name) {
+            if let Some(other) = transaction.draft.identities.on(identity).find(|name| *name != self.name) {
                 let message = format!("{} already belongs to the agent {}", quoted(identity), quoted(other));
                 transaction.report.refuse(ErrorKind::Exists, "identities", message);
             }

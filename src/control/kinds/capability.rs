@@ -6,6 +6,7 @@ use crate::{
     engine::Snapshot,
     model::{
         ErrorKind, builtins, ids,
+        mcp::CAPABILITY_PREFIX,
         pb::{self, RiskLevel, capability::Status},
         report::Placed,
         resource::Kind,
@@ -21,6 +22,7 @@ impl Managed for pb::Capability {
         settle::<Status>("status", &mut self.status, 0, transaction);
         settle::<RiskLevel>("risk_level", &mut self.risk_level, 0, transaction);
         self.is_mcp = existing.is_some_and(|existing| existing.is_mcp);
+        self.dependencies.iter_mut().for_each(|id| spell_out(id, &transaction.draft));
         dedup(&mut self.dependencies);
         if existing != Some(self) {
             refuse_read_only(&self.id, transaction);
@@ -44,8 +46,20 @@ impl Managed for pb::Capability {
 }
 
 fn refuse_read_only(id: &str, transaction: &mut Transaction<'_>) {
-    if builtins::is_builtin(id) {
-        transaction.report.refuse(ErrorKind::Precondition, "id", format!("{} is built in, and read-only", quoted(id)));
+    if is_read_only(id) {
+        let why = if builtins::is_builtin(id) { "is built in" } else { "comes and goes with an MCP server" };
+        transaction.report.refuse(ErrorKind::Precondition, "id", format!("{} {why}, and read-only", quoted(id)));
+    }
+}
+
+pub fn is_read_only(id: &str) -> bool {
+    builtins::is_builtin(id) || id.starts_with(CAPABILITY_PREFIX)
+}
+
+/// Turns `mcp:<name>` into `mcp:<id>`, which a later server of the same name will not share.
+pub fn spell_out(id: &mut String, snapshot: &Snapshot) {
+    if id.starts_with(CAPABILITY_PREFIX) {
+        *id = snapshot.capability_id(id).to_owned();
     }
 }
 
@@ -63,6 +77,9 @@ pub fn ensure(place: &str, id: &str, transaction: &mut Transaction<'_>) {
     let draft = &transaction.draft;
     match draft.symbols.find(id).and_then(|symbol| draft.catalog.get(symbol)) {
         Some(entry) if entry.deprecated => transaction.report.warn(place, format!("{} is deprecated", quoted(id))),
+        None if id.starts_with(CAPABILITY_PREFIX) => {
+            transaction.report.error(place, format!("{} names no MCP server; add the server first", quoted(id)));
+        }
         None if ids::check_name(id).is_ok() => {
             let hint = warnings::hint(Kind::Capability, id, transaction);
             transaction.report.warn(place, format!("{} was added to the catalog, as low risk{hint}", quoted(id)));
@@ -75,7 +92,7 @@ pub fn ensure(place: &str, id: &str, transaction: &mut Transaction<'_>) {
 
 fn warn_of_name(place: &str, id: &str, transaction: &mut Transaction<'_>) {
     let advice = match id {
-        _ if ids::is_conventional_capability(id) || builtins::is_builtin(id) => return,
+        _ if ids::is_conventional_capability(id) || is_read_only(id) => return,
         _ if id.contains('*') => "is taken literally: there are no wildcards",
         _ => "breaks the convention resource.action, in lower case, as in \"refund.create\"",
     };

@@ -1,6 +1,6 @@
 //! Delegations.
 
-use super::{Managed, check_expiry, dedup, pin_agent, refuse_change, rule::check_depth};
+use super::{Managed, capability, check_expiry, dedup, pin_agent, refuse_change, rule::check_depth};
 use crate::{
     control::{transaction::Transaction, warnings},
     engine::{
@@ -31,6 +31,7 @@ impl Managed for pb::Delegation {
         }
         check_expiry(existing.and_then(|it| it.expires_at), self.expires_at, transaction);
         check_depth("constraints", self.constraints.as_ref(), transaction);
+        self.capabilities.iter_mut().for_each(|id| capability::spell_out(id, &transaction.draft));
         dedup(&mut self.capabilities);
         dedup(&mut self.tools);
         if self.capabilities.is_empty() {

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod api_key;
 pub mod capability;
 pub mod delegation;
+pub mod mcp_server;
 pub mod rule;
 pub mod session;
 pub mod tool;
@@ -100,13 +101,14 @@ macro_rules! api {
     )*};
 }
 
-replies!(WriteReply, ApplyReply);
+replies!(WriteReply, ApplyReply, SyncMcpToolsReply, ApproveMcpToolsReply);
 
 api! {
     Capability { capability, CapabilityRequest, CapabilityReply, CapabilityList }
     Agent { agent, AgentRequest, AgentReply, AgentList }
     Tool { tool, ToolRequest, ToolReply, ToolList }
     Rule { rule, RuleRequest, RuleReply, RuleList }
+    McpServer { mcp_server, McpServerRequest, McpServerReply, McpServerList }
     Session { session, SessionRequest, SessionReply, SessionList }
     Delegation { delegation, DelegationRequest, DelegationReply, DelegationList }
     ApiKey { api_key, ApiKeyRequest, ApiKeyReply hiding secret, ApiKeyList }

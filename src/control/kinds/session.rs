@@ -22,7 +22,7 @@ impl Managed for pb::Session {
         let before = existing.and_then(|it| it.expires_at);
         self.expires_at = self.expires_at.or(before).or(Some((transaction.now + DEFAULT_LIFETIME).into()));
         check_expiry(before, self.expires_at, transaction);
-        grants::prepare(&mut self.capabilities);
+        grants::prepare(&mut self.capabilities, &transaction.draft);
         if existing.is_none()
             && !self.delegation_id.is_empty()
             && let Err(fault) =

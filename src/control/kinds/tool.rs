@@ -5,10 +5,14 @@ use foldhash::HashSet;
 use super::{Managed, capability, settle};
 use crate::{
     control::transaction::Transaction,
+    engine::{Snapshot, mcp::Definition},
     model::{
         ids,
+        mcp::{self, Facility, Member},
         pb::{self, RiskLevel, tool::Status},
+        route::normal_host,
         scope::Scope,
+        text::{quoted, unknown},
     },
 };
 
@@ -24,6 +28,24 @@ impl Managed for pb::Tool {
             transaction,
         );
         settle::<RiskLevel>("risk", &mut self.risk, 0, transaction);
+        capability::spell_out(&mut self.required_capability, &transaction.draft);
+        self.route.iter_mut().for_each(|route| route.host = normal_host(&route.host));
+        prepare_mcp(self, transaction);
+        let approved = if self.status() == Status::Enabled {
+            Some(&self.fingerprint)
+        } else {
+            existing.map(|it| &it.approved_fingerprint)
+        };
+        self.approved_fingerprint = approved.cloned().unwrap_or_default();
+    }
+
+    fn inherit(&mut self, snapshot: &Snapshot) {
+        if let Some(existing) =
+            snapshot.records.get::<Self>(&self.key).filter(|it| self.definition.is_empty() && !it.definition.is_empty())
+        {
+            self.definition = existing.definition;
+            self.input_schema = self.input_schema.take().or(existing.input_schema);
+        }
     }
 
     fn link(&self, transaction: &mut Transaction<'_>) {
@@ -35,6 +57,38 @@ impl Managed for pb::Tool {
 
     fn unlink(&self, transaction: &mut Transaction<'_>) {
         revoke_everywhere(&[&self.key], transaction);
+    }
+}
+
+fn prepare_mcp(tool: &mut pb::Tool, transaction: &mut Transaction<'_>) {
+    let Transaction { draft, report, .. } = transaction;
+    (tool.mcp_server, tool.fingerprint) = Default::default();
+    let split = mcp::split_key(&tool.key);
+    if let Some((name, member)) = split {
+        match (draft.mcp_server(name).filter(|server| server.name == name), member) {
+            // Otherwise a server added later would arrive with this tool authorized already.
+            (None, _) => {
+                report.error("key", format!("is that of a tool on the MCP server {}; add that first", quoted(name)))
+            }
+            (_, Member::Facility(given)) if !Facility::STORED.iter().any(|it| it.name() == given) => {
+                report.error("key", unknown("facility", given, Facility::STORED.map(Facility::name)));
+            }
+            (Some(server), _) => {
+                tool.mcp_server = name.to_owned();
+                if tool.required_capability.is_empty() {
+                    tool.required_capability = server.capability_id.to_string();
+                }
+            }
+        }
+    }
+    if !tool.definition.is_empty() {
+        let definition = Definition::parse(&tool.definition).and_then(|definition| match split {
+            Some((_, Member::Tool(name))) if name == definition.name => Ok(definition),
+            _ => Err(format!("is that of {}, which is not the MCP tool that the key names", quoted(&definition.name))),
+        });
+        if let Some(definition) = report.check("definition", definition) {
+            (tool.definition, tool.fingerprint) = (definition.canonical, definition.fingerprint);
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
         bundle, entries, grants, history,
         idempotency::Write,
         kinds::{Managed, api_key},
-        listing, signing,
+        listing, mcp, signing,
     },
     model::{
         pb::{admin_service_server::AdminService, *},
@@ -55,6 +55,7 @@ admin_service! {
         get_agent(GetRequest) -> AgentReply = entries::get::<Agent>;
         get_tool(GetRequest) -> ToolReply = entries::get::<Tool>;
         get_rule(GetRequest) -> RuleReply = entries::get::<Rule>;
+        get_mcp_server(GetRequest) -> McpServerReply = entries::get::<McpServer>;
         get_session(GetRequest) -> SessionReply = entries::get::<Session>;
         get_delegation(GetRequest) -> DelegationReply = entries::get::<Delegation>;
         get_api_key(GetRequest) -> ApiKeyReply = entries::get::<ApiKey>;
@@ -63,6 +64,7 @@ admin_service! {
         list_agents(ListRequest) -> AgentList = listing::list::<Agent>;
         list_tools(ListRequest) -> ToolList = listing::list::<Tool>;
         list_rules(ListRequest) -> RuleList = listing::list::<Rule>;
+        list_mcp_servers(ListRequest) -> McpServerList = listing::list::<McpServer>;
         list_sessions(ListRequest) -> SessionList = listing::list::<Session>;
         list_delegations(ListRequest) -> DelegationList = listing::list::<Delegation>;
         list_api_keys(ListRequest) -> ApiKeyList = listing::list::<ApiKey>;
@@ -93,6 +95,12 @@ admin_service! {
         put_rule(RuleRequest) -> RuleReply = entries::put::<Rule>, Rule::WRITERS;
         update_rule(RuleRequest) -> RuleReply = entries::update::<Rule>, Rule::WRITERS;
         delete_rule(DeleteRequest) -> WriteReply = entries::delete::<Rule>, Rule::WRITERS;
+
+        create_mcp_server(McpServerRequest) -> McpServerReply = entries::create::<McpServer>, &[Scope::ToolManage];
+        update_mcp_server(McpServerRequest) -> McpServerReply = entries::update::<McpServer>, McpServer::WRITERS;
+        delete_mcp_server(DeleteRequest) -> WriteReply = entries::delete::<McpServer>, &[Scope::ToolManage];
+        sync_mcp_tools(SyncMcpToolsRequest) -> SyncMcpToolsReply = mcp::sync, &[Scope::ToolManage];
+        approve_mcp_tools(ApproveMcpToolsRequest) -> ApproveMcpToolsReply = mcp::approve, &[Scope::ToolAuthorize];
 
         create_session(SessionRequest) -> SessionReply = entries::create::<Session>, &[Scope::SessionManage];
         update_session(SessionRequest) -> SessionReply = entries::update::<Session>, Session::WRITERS;

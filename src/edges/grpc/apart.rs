@@ -27,10 +27,12 @@ pub fn service(shared: &Arc<Shared>, inner: Boxed, refuse: fn(Status) -> Respons
 }
 
 async fn run(shared: Arc<Shared>, inner: Boxed, request: Request, mut respond: oneshot::Sender<Response>) {
+    let span = shared.traces.as_ref().and_then(|traces| traces.call(&request));
     let Ok(response) = tokio::select! {
         response = inner.oneshot(request) => response,
         () = respond.closed() => return,
     };
+    drop(span);
     // An error is headers alone, and must stay so.
     if http_body::Body::is_end_stream(response.body()) {
         return drop(respond.send(response));

@@ -13,6 +13,7 @@ use tower::{Service, service_fn};
 use super::{Request, Response, Shared, auth, raw::Raw, shutting_down};
 use crate::{
     control::{Caller, require_any},
+    edges::server::traces::TRACEPARENT,
     engine::Call,
     model::scope::Scope,
 };
@@ -48,9 +49,11 @@ pub fn service(
 }
 
 async fn unary(shared: &Shared, request: tonic::Request<Bytes>) -> Result<tonic::Response<Bytes>, Status> {
+    let traceparent = request.metadata().get(TRACEPARENT).cloned();
     let (caller, message) = auth::split(request)?;
+    let call = Call::decode(&message).traced(traceparent.as_ref().and_then(|value| value.to_str().ok()));
     let mut reply = Vec::with_capacity(USUAL_REPLY_BYTES);
-    shared.control.decide(&caller, 1, |batch| batch.decide(Call::decode(&message), |it| it.encode(&mut reply))).await?;
+    shared.control.decide_one(&caller, call, |it| it.encode(&mut reply)).await?;
     Ok(tonic::Response::new(reply.into()))
 }
 

@@ -20,7 +20,7 @@ use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn, ut
 
 use crate::{
     control::Control,
-    edges::server::connection::Handler,
+    edges::server::{connection::Handler, traces::Traces},
     model::{
         Error, Result,
         error::Doing,
@@ -43,6 +43,7 @@ pub struct Shared {
     /// Runs everything but decisions, so that no decision waits behind admin work.
     pub admin_runtime: Handle,
     pub draining: CancellationToken,
+    pub traces: Option<Traces>,
 }
 
 #[derive(Clone, Copy, Debug)]

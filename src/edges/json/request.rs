@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    control::decider::Reply,
+    control::reply::Reply,
     engine::{Call, Json},
     model::text::{clip, printable},
 };
@@ -42,6 +42,9 @@ struct Fields<'a> {
     passport: Option<Text<'a>>,
     #[serde(alias = "minRevision")]
     min_revision: Option<Revision>,
+    refusal: Option<Text<'a>>,
+    fingerprint: Option<Text<'a>>,
+    traceparent: Option<Text<'a>>,
 }
 
 /// A request, or why some text is none.
@@ -88,7 +91,9 @@ impl<'a> Request<'a> {
             session_id: text(&fields.session_id),
             delegation_id: text(&fields.delegation_id),
             passport: text(&fields.passport),
-            malformed: self.fault.as_deref(),
+            fingerprint: text(&fields.fingerprint),
+            traceparent: text(&fields.traceparent),
+            malformed: self.fault.as_deref().or(Some(text(&fields.refusal)).filter(|refusal| !refusal.is_empty())),
             ..Call::default()
         };
         if !text(&fields.arguments_json).is_empty() {
@@ -117,11 +122,12 @@ pub fn write_reply(reply: Reply<'_>, out: &mut Vec<u8>) {
         rule_id: &'a str,
         revision: u64,
         decision_id: &'a str,
+        #[serde(skip_serializing_if = "str::is_empty")]
+        approval_id: &'a str,
     }
-    let Reply { request_id, answer, revision, decision_id } = reply;
-    let (decision, code) = (answer.decision().as_str_name(), answer.code.as_str_name());
-    let fields =
-        Fields { request_id, decision, code, reason: &answer.reason, rule_id: answer.rule_id, revision, decision_id };
+    let Reply { request_id, reason, rule_id, revision, decision_id, approval_id, .. } = reply;
+    let (decision, code) = (reply.decision.as_str_name(), reply.code.as_str_name());
+    let fields = Fields { request_id, decision, code, reason, rule_id, revision, decision_id, approval_id };
     // Writing text and numbers to memory cannot fail.
     let _ = serde_json::to_writer(out, &fields);
 }

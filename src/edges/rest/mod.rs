@@ -20,7 +20,7 @@ use self::routes::{ROUTES, Route};
 use super::{
     grpc::{Boxed, Request, Response, Router, Shared, apart, auth, guarded},
     json::{method, request},
-    server::connection::Handler,
+    server::{connection::Handler, health, metrics, traces::TRACEPARENT},
 };
 use crate::{
     control::{Caller, bundle, now, require_any},
@@ -65,21 +65,25 @@ impl Handler for Rest {
 async fn decide(shared: &Shared, request: Request) -> Result<Response> {
     let caller = auth::authenticate(&shared.control, request.headers())?;
     require_any(&caller.key, &[Scope::Decide])?;
-    let body = read_body(request.into_body(), shared.limits.max_request_bytes).await;
+    let (head, body) = request.into_parts();
+    let body = read_body(body, shared.limits.max_request_bytes).await;
     let request = body
         .as_ref()
         .map_or_else(|error| request::Request::refused(&error.to_string()), |it| request::Request::parse(it));
     let mut reply = Vec::with_capacity(256);
-    shared
-        .control
-        .decide(&caller, 1, |batch| batch.decide(request.call(), |it| request::write_reply(it, &mut reply)))
-        .await?;
+    let call = request.call().traced(head.headers.get(TRACEPARENT).and_then(|value| value.to_str().ok()));
+    shared.control.decide_one(&caller, call, |it| request::write_reply(it, &mut reply)).await?;
     Ok(respond(StatusCode::OK, JSON_TYPE, Body::new(Full::new(Bytes::from(reply)))))
 }
 
-async fn route(shared: &Shared, router: Arc<Router>, request: Request) -> Result<Response> {
-    // Like health and reflection, these need no key: they hold nothing secret, and their readers can send none.
+async fn route(shared: &Arc<Shared>, router: Arc<Router>, request: Request) -> Result<Response> {
+    // Health and descriptions need no key: they hold nothing secret, and their readers can send none.
     match (request.method(), request.uri().path()) {
+        (&Method::GET, "/healthz") => return Ok(json_response(StatusCode::OK, &json!({"status": "ok"}))),
+        (&Method::GET, "/readyz") => {
+            let ready = health::why_unready(shared).map_or(Ok(()), |why| Err(Error::unavailable(why)));
+            return ready.map(|()| json_response(StatusCode::OK, &json!({"status": "ready"})));
+        }
         (&Method::GET, "/openapi.json") => return Ok(json_response(StatusCode::OK, &openapi::describe())),
         (&Method::GET, "/.well-known/jwks.json") => {
             return Ok(json_response(StatusCode::OK, &shared.control.registry.current().signers.jwks(now())));
@@ -87,6 +91,10 @@ async fn route(shared: &Shared, router: Arc<Router>, request: Request) -> Result
         _ => {}
     }
     let caller = auth::authenticate(&shared.control, request.headers())?;
+    if (request.method(), request.uri().path()) == (&Method::GET, "/metrics") {
+        require_any(&caller.key, &[Scope::AdminRead, Scope::AuditRead])?;
+        return Ok(respond(StatusCode::OK, metrics::CONTENT_TYPE, Body::new(metrics::render(shared)?)));
+    }
     let at_path: Vec<_> = ROUTES.iter().filter(|route| route.matches(request.uri().path())).collect();
     match at_path.iter().find(|route| route.verb == request.method().as_str()) {
         Some(route) => forward(shared, router, route, &caller, request).await.map_err(|error| route.relocate(error)),
@@ -117,7 +125,7 @@ async fn forward(
     let body = read_body(body, limit).await?;
     let message = tokio::task::block_in_place(|| route.request(&head.uri, &body))?;
 
-    let passed_on = [header::AUTHORIZATION, header::HeaderName::from_static(auth::IDEMPOTENCY_KEY)];
+    let passed_on = ["authorization", auth::IDEMPOTENCY_KEY, TRACEPARENT].map(header::HeaderName::from_static);
     let headers = passed_on.into_iter().filter_map(|name| Some((name.clone(), head.headers.remove(name)?)));
     let call =
         tonic::Request::from_parts(MetadataMap::from_headers(headers.collect()), Default::default(), message.into());

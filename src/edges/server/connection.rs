@@ -9,7 +9,7 @@ use hyper_util::{
     server::conn::auto,
 };
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{TlsAcceptor, rustls::pki_types::CertificateDer};
 use tokio_util::sync::CancellationToken;
 use tonic::body::Body;
 
@@ -26,6 +26,11 @@ const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 /// What answers a listener's requests.
 pub trait Handler: Send + Sync + 'static {
     fn handle(&self, request: Request) -> BoxFuture<'static, Result<Response, Infallible>>;
+
+    /// Another handler for a client with this verified certificate, if it makes a difference.
+    fn for_peer(&self, _certificate: &CertificateDer<'_>) -> Option<Arc<dyn Handler>> {
+        None
+    }
 }
 
 pub struct Connection {
@@ -51,9 +56,14 @@ impl hyper::service::Service<http::Request<Incoming>> for Service {
 }
 
 impl Connection {
-    pub async fn serve(self, socket: Box<dyn Socket>, tls: Option<TlsAcceptor>) -> io::Result<()> {
+    pub async fn serve(mut self, socket: Box<dyn Socket>, tls: Option<TlsAcceptor>) -> io::Result<()> {
         let socket: Box<dyn Socket> = match tls {
-            Some(tls) => Box::new(tokio::time::timeout(GREETING_TIMEOUT, tls.accept(socket)).await??),
+            Some(tls) => {
+                let socket = tokio::time::timeout(GREETING_TIMEOUT, tls.accept(socket)).await??;
+                let certificate = socket.get_ref().1.peer_certificates().and_then(<[_]>::first);
+                self.handler = certificate.and_then(|it| self.handler.for_peer(it)).unwrap_or(self.handler);
+                Box::new(socket)
+            }
             None => socket,
         };
         let mut builder = auto::Builder::new(TokioExecutor::new());

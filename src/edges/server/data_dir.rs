@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::settings::ServerSettings;
 use crate::{
-    control::{Control, now, registry::Registry},
+    control::{Control, now, observe::Observer, registry::Registry},
     ledger::local::LocalLedger,
     log::{DecisionLog, Retention},
     model::Result,
@@ -42,7 +42,7 @@ pub fn stores(settings: &ServerSettings) -> Result<Stores> {
     Ok(Stores { registry: open("store")?, ledger: open("ledger")? })
 }
 
-pub fn open(settings: &ServerSettings) -> Result<Control> {
+pub fn open(settings: &ServerSettings, observer: Observer) -> Result<Control> {
     // The stores come first: their locks keep a second server away from the log too.
     let stores = stores(settings)?;
     let registry = Registry::open(stores.registry, settings.engine())?;
@@ -50,5 +50,5 @@ pub fn open(settings: &ServerSettings) -> Result<Control> {
     let max_bytes = settings.decision_log_size.0;
     let retention = Retention { max_bytes, segment_bytes: MAX_SEGMENT_BYTES.min(max_bytes / MIN_SEGMENTS) };
     let log = settings.decision_log.then(|| DecisionLog::open(&log_dir(settings), retention));
-    Ok(Control { registry, ledger, log: log.transpose()? })
+    Ok(Control { registry, ledger, log: log.transpose()?, observer })
 }

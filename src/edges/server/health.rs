@@ -1,4 +1,4 @@
-//! Keeps the gRPC health service truthful.
+//! Readiness, and the gRPC health service that reports it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,12 +8,17 @@ use crate::edges::grpc::Shared;
 
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 
+/// Why this server should be sent no decisions just now, if it should not.
+pub fn why_unready(shared: &Shared) -> Option<&'static str> {
+    shared.draining.is_cancelled().then_some("Remit is shutting down.").or(shared.control.outage())
+}
+
 /// The server as a whole ("") serves while it can decide. A failing store takes down only `AdminService`.
 pub async fn report(shared: Arc<Shared>, reporter: HealthReporter) {
     let mut reported = None;
     loop {
         let is_up = !shared.draining.is_cancelled();
-        let decides = is_up && shared.control.outage().is_none();
+        let decides = why_unready(&shared).is_none();
         let writes = is_up && !shared.control.registry.writes_are_failing();
         if reported.replace((decides, writes)) != Some((decides, writes)) {
             let services = [

@@ -2,10 +2,12 @@
 
 pub mod connection;
 pub mod data_dir;
-mod health;
+pub mod health;
 mod listener;
+pub mod metrics;
 pub mod settings;
 pub mod tls;
+pub mod traces;
 mod workers;
 
 use std::{io::IsTerminal, sync::Arc, time::Duration};
@@ -22,16 +24,18 @@ use self::{
     listener::{Connections, Listener},
     settings::{LogFormat, ServerSettings},
     tls::Tls,
+    traces::Traces,
     workers::Workers,
 };
 use super::{
     address::Address,
     bundle_file::BundleFiles,
     grpc::{Limits, Router, Shared},
+    mesh::Mesh,
     rest::Rest,
 };
 use crate::{
-    control::{Control, signing, startup},
+    control::{Control, observe::Observer, signing, startup},
     model::{Result, error::Doing},
 };
 
@@ -74,7 +78,8 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
     let bundle =
         settings.bundle.as_ref().map(|path| BundleFiles::read(path, settings.max_bundle_size.0)).transpose()?;
     let tls = Tls::start(settings)?;
-    let control = data_dir::open(settings)?;
+    let traces = settings.otlp_endpoint.as_ref().map(Traces::start).transpose()?;
+    let control = data_dir::open(settings, Observer::new(traces.clone().map(|traces| Box::new(traces) as _)))?;
     prepare(&control, settings, bundle).await?;
 
     let limits = Limits {
@@ -85,11 +90,13 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
         max_request_bytes: settings.max_request_bytes(),
     };
     let draining = CancellationToken::new();
-    let shared = Arc::new(Shared { control, limits, admin_runtime: Handle::current(), draining: draining.clone() });
+    let shared =
+        Arc::new(Shared { control, limits, admin_runtime: Handle::current(), draining: draining.clone(), traces });
     let (reporter, health) = tonic_health::server::health_reporter();
     tokio::spawn(health::report(shared.clone(), reporter));
     let router = Arc::new(Router::new(&shared, health)?);
     let rest = Arc::new(Rest::new(&shared, router.clone()));
+    let hook = Arc::new(Mesh::new(&shared, settings.mesh_peers.clone(), settings.mesh_trust_network));
     tokio::spawn(rotate_signing_keys(shared.clone(), settings.signing_key_lifetime));
 
     let workers = Workers::start(settings.workers)?;
@@ -97,16 +104,22 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
     let connections = Connections { workers: &workers, room, open: TaskTracker::new(), draining, tls };
     let grpc = bind("listen", Some(&settings.listen)).await?;
     let http = bind("http-listen", settings.http_listen.as_ref()).await?;
+    let mesh = bind("mesh-listen", settings.mesh_listen.as_ref()).await?;
     let shown = |listener: &Option<Listener>| listener.as_ref().map(|it| it.address.to_string());
     let revision = shared.control.registry.current().revision;
-    tracing::info!(grpc = shown(&grpc), http = shown(&http), revision, "ready");
+    tracing::info!(grpc = shown(&grpc), http = shown(&http), mesh = shown(&mesh), revision, "ready");
 
     let signalled = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("draining");
         connections.draining.cancel();
     };
-    tokio::join!(signalled, connections.accept(grpc, router), connections.accept(http, rest));
+    tokio::join!(
+        signalled,
+        connections.accept(grpc, router),
+        connections.accept(http, rest),
+        connections.accept(mesh, hook)
+    );
     connections.open.close();
     if tokio::time::timeout(settings.drain_timeout, connections.open.wait()).await.is_err() {
         tracing::warn!(connections = connections.open.len(), "closing connections that outlasted drain_timeout");
@@ -114,6 +127,7 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
     workers.stop();
     shared.control.ledger.close();
     shared.control.log.iter().try_for_each(|log| log.close())?;
+    shared.traces.iter().for_each(Traces::flush);
     tracing::info!("stopped");
     Ok(())
 }

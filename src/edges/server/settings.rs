@@ -63,6 +63,12 @@ settings! {
     listen: Address = "127.0.0.1:50051",
     /// The address for REST, or off
     http_listen: Option<Address> = "127.0.0.1:50052",
+    /// The address for Envoy's ext_authz
+    mesh_listen: Option<Address> = "off",
+    /// Admit proxies there with no API key if their client certificate has one of these URI or DNS names
+    mesh_peers: Vec<String> = "off",
+    /// Admit anyone there with no API key, because the mesh lets only its proxies connect
+    mesh_trust_network: bool = "false",
     /// A PEM certificate chain, to serve TLS on every TCP listener. It is read again when it changes
     tls_cert: Option<PathBuf> = "off",
     /// That certificate's PEM key
@@ -85,6 +91,8 @@ settings! {
     log_format: LogFormat = "text",
     /// What that log shows: error, warn, info, debug or trace
     log_level: tracing::Level = "info",
+    /// An OTLP/gRPC collector to send traces to, such as http://localhost:4317
+    otlp_endpoint: Option<http::Uri> = "off",
     /// Whether every decision is recorded
     decision_log: bool = "true",
     /// The decision log's oldest segments are deleted to stay within this
@@ -167,6 +175,8 @@ setting_types! {
     LogFormat: "FORMAT", "text or json", |it| clap::ValueEnum::from_str(it, true).ok();
     tracing::Level: "LEVEL", "error, warn, info, debug or trace", |it| it.parse().ok();
     bool: "BOOL" or "true", "true or false", |it| config::Value::from(it).into_bool().ok();
+    http::Uri: "URL", "an http or https URL", |it| it.parse().ok().filter(|it: &http::Uri| matches!(it.scheme_str(), Some("http" | "https")));
+    Vec<String>: "A,B", "a list", |it| Some(it.split(',').map(str::trim).filter(|it| !it.is_empty() && *it != "off").map(String::from).collect());
     ByteSize: "SIZE", "a size such as 4MiB", |it| it.parse().ok();
     Duration: "TIME", "a time such as 10s", |it| humantime::parse_duration(it).ok().filter(|it| !it.is_zero() && it.as_secs() < 1 << 32);
 }
@@ -184,7 +194,9 @@ impl<T: Setting> Setting for Option<T> {
 fn parse<T: Setting>(layers: &Config, name: &str) -> Result<T, String> {
     let value = layers.cache.clone().into_table().ok().and_then(|mut table| table.remove(name)).unwrap_or_default();
     let origin = value.origin().map(|origin| format!(" (set in {origin})")).unwrap_or_default();
-    let text = value.into_string().map_err(|_| format!("must be a single value{origin}"))?;
+    let texts = value.clone().try_deserialize::<Vec<String>>().ok().filter(|_| T::KIND.contains(','));
+    let text = texts.map_or_else(|| value.into_string(), |texts| Ok(texts.join(",")));
+    let text = text.map_err(|_| format!("must be a single value{origin}"))?;
     T::parse(text.trim()).map_err(|fault| format!("{fault}{origin}"))
 }
 
@@ -264,7 +276,14 @@ impl ServerSettings {
         {
             report.error("tls_cert", "TLS needs both tls_cert and tls_key");
         }
-        for (name, address) in [("listen", Some(&self.listen)), ("http_listen", self.http_listen.as_ref())] {
+        if !self.mesh_peers.is_empty() && self.tls_client_ca.is_none() {
+            report.error("mesh_peers", "needs tls_client_ca, to check the proxies' certificates against");
+        }
+        for (name, address) in [
+            ("listen", Some(&self.listen)),
+            ("http_listen", self.http_listen.as_ref()),
+            ("mesh_listen", self.mesh_listen.as_ref()),
+        ] {
             if let Some(address) =
                 address.filter(|it| !it.is_local() && self.tls_cert.is_none() && !self.allow_plaintext)
             {

@@ -1,0 +1,6 @@
+//! The one reading of MCP that the mesh hook and the gateway share: what a client's message asks for, and how
+//! to say no so that the client understands.
+
+pub mod denial;
+pub mod http;
+pub mod message;

@@ -1,0 +1,156 @@
+//! Turns one `CheckRequest` into decisions.
+
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
+use sha2::{Digest, Sha256};
+
+use super::{
+    envoy::{CheckRequest, CheckResponse},
+    plain,
+    received::Received,
+    respond::{self, PASSPORT_HEADER},
+};
+use crate::{
+    control::{Caller, now, reply::Reply},
+    edges::{
+        grpc::Shared,
+        mcp::{
+            denial::deny,
+            http::SESSION_HEADER,
+            message::{Ask, Envelope, Refused},
+        },
+        server::traces::TRACEPARENT,
+    },
+    engine::{Call, Json, Snapshot, subject::identify},
+    model::{Result, ids::Name, pb::Decision, route::host_spellings},
+};
+
+const REMEMBERED_SESSIONS: usize = 100_000;
+
+pub struct Hook {
+    pub shared: Arc<Shared>,
+    /// The agent that first used each MCP session. A server with no auth of its own lets anyone use any.
+    session_owners: Cache<[u8; 32], Name>,
+}
+
+/// A destination's certificate is trusted over the Host header, which the caller chooses.
+fn mcp_server(snapshot: &Snapshot, received: &Received) -> Option<String> {
+    let workload = Some(received.destination.clone()).filter(|id| id.starts_with("spiffe://"));
+    let mut names =
+        workload.into_iter().chain(host_spellings(received.host())).flat_map(|it| snapshot.mcp_hosts.on(&it));
+    let named = received.mcp_server.as_deref().or_else(|| names.next())?;
+    // A name that no server has must not be spliced into a key, where `crm__eu` would reach `crm`'s tools.
+    Some(snapshot.mcp_server(named).map_or_else(|| named.replace(['_', '/'], "?"), |server| server.name.to_string()))
+}
+
+impl Hook {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, session_owners: Cache::new(REMEMBERED_SESSIONS) }
+    }
+
+    pub async fn check(&self, caller: &Caller, request: CheckRequest) -> Result<CheckResponse> {
+        let received = Received::new(request);
+        let header = |name| received.headers.get(name).map_or("", |value| value.to_str().unwrap_or("(unreadable)"));
+        let call = Call {
+            request_id: header("x-request-id"),
+            principal: Some(&received.principal),
+            passport: header(PASSPORT_HEADER),
+            session_id: header("x-remit-session"),
+            delegation_id: header("x-remit-delegation"),
+            traceparent: header(TRACEPARENT),
+            ..Call::default()
+        };
+        let server = mcp_server(&self.shared.control.registry.current(), &received);
+        match server {
+            Some(server) => self.check_mcp(caller, call, &received, &server).await,
+            None => self.check_plain(caller, call, &received).await,
+        }
+    }
+
+    async fn check_mcp(
+        &self,
+        caller: &Caller,
+        call: Call<'_>,
+        received: &Received,
+        server: &str,
+    ) -> Result<CheckResponse> {
+        let (control, request) = (&self.shared.control, received.request());
+        let session = request.header(SESSION_HEADER).map(|id| Sha256::digest([server, &id].join("/")).into());
+        let whole = received.check_whole().and_then(|()| self.check_owner(session.as_ref(), &call));
+        let message = match whole.map_err(|reason| Refused::new(request.body, reason)).and_then(|()| request.read_mcp())
+        {
+            Ok(message) => message,
+            Err(Refused { envelope, reason }) => {
+                let call = Call { tool: &Ask::connect().key(server), malformed: Some(&reason), ..call };
+                return control.decide_one(caller, call, |reply| respond::deny(&reply, deny(&envelope, &reply))).await;
+            }
+        };
+        let (context, mut response) = (message.envelope.context().to_string(), None);
+        for ask in &message.asks {
+            let call = Call {
+                tool: &ask.key(server),
+                arguments: Json::Text(&ask.arguments),
+                context: Json::Text(&context),
+                ..call
+            };
+            let call = call.traced(message.traceparent.as_deref());
+            match control
+                .decide_one(caller, call, |reply| self.mcp_response(&reply, &message.envelope, session))
+                .await?
+            {
+                Ok(allowed) => response = Some(allowed),
+                Err(denied) => return Ok(*denied),
+            }
+        }
+        response.ok_or_else(|| crate::model::Error::unavailable("the message asked for nothing"))
+    }
+
+    fn mcp_response(
+        &self,
+        reply: &Reply<'_>,
+        envelope: &Envelope<'_>,
+        session: Option<[u8; 32]>,
+    ) -> Result<CheckResponse, Box<CheckResponse>> {
+        if reply.decision != Decision::Allow {
+            return Err(Box::new(respond::deny(reply, deny(envelope, reply))));
+        }
+        if let Some(session) = session.filter(|session| !self.session_owners.contains_key(session)) {
+            self.session_owners.insert(session, reply.agent.1.into());
+        }
+        Ok(respond::allow(reply))
+    }
+
+    fn check_owner(&self, session: Option<&[u8; 32]>, call: &Call<'_>) -> Result<(), &'static str> {
+        let Some(owner) = session.and_then(|session| self.session_owners.get(session)) else { return Ok(()) };
+        match identify(&self.shared.control.registry.current(), call, now()) {
+            Ok(agent) if agent.id != owner => Err("This MCP session belongs to another agent."),
+            _ => Ok(()),
+        }
+    }
+
+    async fn check_plain(&self, caller: &Caller, call: Call<'_>, received: &Received) -> Result<CheckResponse> {
+        let (control, request) = (&self.shared.control, received.request());
+        let respond = |reply: Reply<'_>| match reply.decision {
+            Decision::Allow => respond::allow(&reply),
+            _ => respond::deny(&reply, respond::plain_denial(&reply)),
+        };
+        match received.check_whole().and_then(|()| plain::read(&control.registry.current(), received.host(), &request))
+        {
+            Ok(plain) => {
+                let (arguments, context) = (Json::Text(plain.arguments), plain.context.to_string());
+                control
+                    .decide_one(
+                        caller,
+                        Call { tool: &plain.tool, arguments, context: Json::Text(&context), ..call },
+                        respond,
+                    )
+                    .await
+            }
+            Err(reason) => {
+                let tool = plain::describe(received.host(), &request);
+                control.decide_one(caller, Call { tool: &tool, malformed: Some(reason), ..call }, respond).await
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! `CheckResponse`s.
+
+use bytes::{BufMut, Bytes};
+use http::StatusCode;
+use http_body::Frame;
+use http_body_util::StreamBody;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use prost::Message;
+use serde_json::json;
+use tonic::{Code, Status, body::Body};
+
+use super::envoy::{
+    CheckResponse, DeniedHttpResponse, HeaderValue, HeaderValueOption, HttpStatus, OkHttpResponse, RpcStatus,
+    check_response::HttpResponse,
+};
+use crate::{
+    control::reply::Reply,
+    edges::{
+        grpc::Response,
+        mcp::denial::{self, Denial},
+    },
+};
+
+pub const PASSPORT_HEADER: &str = "x-remit-passport";
+const DECISION_HEADER: &str = "x-remit-decision-id";
+/// An agent's name may hold any character, and a header may not.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+
+fn header(key: &str, value: &str) -> HeaderValueOption {
+    let value = utf8_percent_encode(value, ESCAPED).to_string();
+    HeaderValueOption { header: Some(HeaderValue { key: key.into(), value, raw_value: Vec::new() }) }
+}
+
+/// These headers overwrite any that the caller sent, so the server can trust them.
+pub fn allow(reply: &Reply<'_>) -> CheckResponse {
+    let (name, id) = reply.agent;
+    let headers =
+        vec![header("x-remit-agent", name), header("x-remit-agent-id", id), header(DECISION_HEADER, reply.decision_id)];
+    let changes = OkHttpResponse { headers, headers_to_remove: vec![PASSPORT_HEADER.into()] };
+    CheckResponse { status: Some(RpcStatus::default()), http_response: Some(HttpResponse::OkResponse(changes)) }
+}
+
+pub fn deny(reply: &Reply<'_>, denial: Denial) -> CheckResponse {
+    let code =
+        if reply.code == crate::model::pb::Code::Unavailable { Code::Unavailable } else { Code::PermissionDenied };
+    denied(&Status::new(code, reply.code.as_str_name()), denial, Some(header(DECISION_HEADER, reply.decision_id)))
+}
+
+/// The denial of a request that is not MCP.
+pub fn plain_denial(reply: &Reply<'_>) -> Denial {
+    let (status, mut body) = (denial::http_status(reply), denial::details(reply));
+    let summary = [("error".into(), denial::text(reply).into()), ("status".into(), status.as_u16().into())];
+    if let Some(body) = body.as_object_mut() {
+        body.extend(summary);
+    }
+    Denial { status, body: body.to_string() }
+}
+
+fn denied(status: &Status, denial: Denial, extra: Option<HeaderValueOption>) -> CheckResponse {
+    let response = DeniedHttpResponse {
+        status: Some(HttpStatus { code: denial.status.as_u16().into() }),
+        headers: [header("content-type", "application/json")].into_iter().chain(extra).collect(),
+        body: denial.body,
+    };
+    CheckResponse {
+        status: Some(RpcStatus { code: status.code().into(), message: status.message().into() }),
+        http_response: Some(HttpResponse::DeniedResponse(response)),
+    }
+}
+
+/// What would have been a gRPC error, as a successful call that denies.
+pub fn fault_response(status: Status) -> Response {
+    let http_status =
+        if status.code() == Code::OutOfRange { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::SERVICE_UNAVAILABLE };
+    let error = format!("The proxy could not get a decision from Remit: {}", status.message());
+    let body = json!({"error": error, "status": http_status.as_u16()}).to_string();
+    let message = denied(&status, Denial { status: http_status, body }, None).encode_to_vec();
+
+    let mut framed = vec![0];
+    framed.put_u32(message.len() as u32);
+    framed.put_slice(&message);
+    let mut trailers = http::HeaderMap::new();
+    let trailers = Status::ok("").add_header(&mut trailers).map(|()| Frame::trailers(trailers));
+    let frames = futures_util::stream::iter([Ok(Frame::data(Bytes::from(framed))), trailers]);
+    let mut response = Response::new(Body::new(StreamBody::new(frames)));
+    response.headers_mut().insert(http::header::CONTENT_TYPE, tonic::metadata::GRPC_CONTENT_TYPE);
+    response
+}
