@@ -2,6 +2,7 @@
 //! bundle is no side door.
 
 use foldhash::HashSet;
+use prost::Message;
 
 use super::transaction::Change;
 use crate::{
@@ -164,13 +165,17 @@ impl Check<'_> {
 
     fn grants(&mut self, before: &[pb::Grant], after: &[pb::Grant]) -> Result<()> {
         let symbol = |grant: &pb::Grant| self.draft.symbols.find(&grant.r#ref);
-        let old: foldhash::HashMap<_, _> = before.iter().map(|grant| (&grant.r#ref, grant)).collect();
-        // Rules may limit a grant by its config, so another config is another grant.
-        let reconfigured = after.iter().filter(|grant| match old.get(&grant.r#ref) {
-            Some(old) => old != grant,
-            None => grant.config.is_some() || !grant.config_json.is_empty(),
-        });
-        let reconfigured: HashSet<_> = reconfigured.filter_map(symbol).collect();
+        // Rules may limit a grant by its config, so with another config, or none any more, it is another grant.
+        let configs = |grants: &[pb::Grant]| -> HashSet<Vec<u8>> {
+            grants
+                .iter()
+                .filter(|it| it.config.is_some() || !it.config_json.is_empty())
+                .map(Message::encode_to_vec)
+                .collect()
+        };
+        let (old, new) = (configs(before), configs(after));
+        let differs = |grant: &&pb::Grant| old.contains(&grant.encode_to_vec()) != new.contains(&grant.encode_to_vec());
+        let reconfigured: HashSet<_> = before.iter().chain(after).filter(differs).filter_map(symbol).collect();
         let mut held = self.base.catalog.closure(before.iter().filter_map(symbol));
         held.retain(|it| !reconfigured.contains(it));
         self.gain(held, after.iter().filter_map(symbol).collect())
@@ -193,8 +198,7 @@ impl Check<'_> {
 
     fn api_key(&self, (before, after): (Option<pb::ApiKey>, Option<pb::ApiKey>)) -> Result<()> {
         self.need(Scope::KeyManage, "write")?;
-        let is_within = |key: &pb::ApiKey| !key.agents.is_empty() && key.agents.iter().all(|id| self.actor.covers(id));
-        if !self.actor.agents.is_empty() && !before.iter().chain(&after).all(is_within) {
+        if !before.iter().chain(&after).all(|key| self.actor.may_see(&key.clone().into())) {
             return Err(Error::denied(
                 "agents: a key that is limited to some agents manages only keys limited to those",
             ));

@@ -26,11 +26,15 @@ use crate::{
     },
 };
 
+const MAX_DECLARED_TOOLS: usize = 5000;
 const CHALLENGE_LIFETIME: Duration = Duration::from_secs(60);
 
 fn call<'a>(caller: &'a Caller, snapshot: &'a Snapshot, request: &'a pb::HandshakeRequest) -> Result<Call<'a>> {
     if request.agent.is_empty() && request.passport.is_empty() {
         return Err(Error::invalid("agent", "is required"));
+    }
+    if request.declared_tools.len() > MAX_DECLARED_TOOLS {
+        return Err(Error::invalid("declared_tools", format!("has more than the limit of {MAX_DECLARED_TOOLS}")));
     }
     Ok(Call {
         agent: &request.agent,

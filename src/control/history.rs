@@ -15,7 +15,7 @@ use crate::{
         query::{Order, times},
         verify::{Checked, Link},
     },
-    model::{Error, ErrorKind, Result, pb, resource::Item, scope::Scope, time::Millis},
+    model::{Error, ErrorKind, Result, ids, pb, resource::Item, scope::Scope, time::Millis},
 };
 
 /// Audit events or decisions: numbered, in order, and only ever added to.
@@ -35,7 +35,7 @@ pub trait Recorded: Message + Sized + 'static {
 pub struct Search<'a> {
     caller: &'a Caller,
     snapshot: std::sync::Arc<Snapshot>,
-    /// With the agent as a name, where the id is known.
+    /// With the agent as a name and the actor as an id, where those are known.
     query: pb::AuditQuery,
 }
 
@@ -44,6 +44,14 @@ impl<'a> Search<'a> {
         let snapshot = control.read(caller, Scope::AuditRead)?;
         if let Some(agent) = snapshot.agent(&query.agent) {
             query.agent = agent.name.to_string();
+        }
+        if !query.actor.is_empty() {
+            let named: Vec<_> = snapshot.records.all::<pb::ApiKey>().filter(|key| key.name == query.actor).collect();
+            match named.as_slice() {
+                [key] => query.actor.clone_from(&key.id),
+                [] => {}
+                _ => return Err(Error::invalid("actor", "several API keys have this name; give an id")),
+            }
         }
         Ok(Self { caller, snapshot, query })
     }
@@ -101,7 +109,7 @@ impl<'a> Search<'a> {
             && concerns(&query.rule_id, &|item, id| matches!(item, Item::Rule(rule) if rule.id == id))
             && names(event, &query.tool, tools_in)
             && names(event, &query.capability, capabilities_in)
-            && items().filter_map(Item::agent_id).all(|id| self.caller.key.covers(id))
+            && items().all(|item| self.caller.key.may_see(item))
     }
 }
 
@@ -178,7 +186,12 @@ impl Recorded for pb::DecisionRecord {
         }
         let key = &search.caller.key;
         log::query::scan(decision_log(control)?.dir(), &search.query, numbers, order, |number, record| {
-            let is_covered = || search.snapshot.agent(&record.agent).is_some_and(|agent| key.covers(&agent.id));
+            let is_covered = || {
+                search.snapshot.agent(&record.agent).is_some_and(|agent| {
+                    // An earlier agent may have had the same name.
+                    key.covers(&agent.id) && record.time.map(Millis::from) >= ids::time_of(ids::AGENT, &agent.id)
+                })
+            };
             if key.agents.is_empty() || is_covered() { visit(number, record) } else { ControlFlow::Continue(()) }
         })
     }

@@ -43,6 +43,12 @@ pub fn list<T: Managed>(control: &Control, caller: &Caller, request: pb::ListReq
     let after =
         hex::decode(&request.page_token).ok().and_then(|key| String::from_utf8(key).ok()).ok_or_else(bad_token)?;
     let filters = request.filter.iter().map(|(path, wanted)| {
+        let wanted = match path.as_str() {
+            "agent_id" | "agents" | "delegate" | "delegator_agent" => {
+                snapshot.agent(wanted).map_or(&**wanted, |it| &it.id)
+            }
+            _ => snapshot.capability_id(wanted),
+        };
         Filter::parse(&schema::descriptor::<T>(), path, wanted).map_err(|fault| Error::invalid("filter", fault))
     });
     let filters = filters.collect::<Result<Vec<_>>>()?;

@@ -7,13 +7,17 @@ use crate::model::{Error, Result, resource::Stored, schema};
 
 /// `existing` with the masked fields of `values`. With no mask, those are the fields that `values` sets.
 pub fn merge<T: Stored>(existing: &T, values: &T, mask: Option<&FieldMask>) -> Result<T> {
+    let renames = !["", existing.key()].contains(&values.key());
     let (mut merged, values) = (schema::to_dynamic(existing)?, schema::to_dynamic(values)?);
     let paths = match mask {
         Some(mask) if !mask.paths.is_empty() => mask.paths.clone(),
         _ => values.fields().map(|(field, _)| field.name().to_owned()).collect(),
     };
     // Protobuf cannot tell an empty list from a field left out, and `tools: []` must not silently revoke nothing.
-    if mask.is_none() && paths.iter().all(|path| ["id", T::KEY_FIELD].contains(&path.as_str())) {
+    if mask.is_none_or(|mask| mask.paths.is_empty())
+        && !renames
+        && paths.iter().all(|path| ["id", T::KEY_FIELD].contains(&path.as_str()))
+    {
         return Err(Error::invalid(
             "update_mask",
             "is needed: the update sets no field, and only a mask can clear one",

@@ -11,33 +11,33 @@ use super::{
 };
 use crate::model::{Result, pb, scope::Scope};
 
-const ADMIN_KEY: &str = "admin";
+const ADMIN_KEY_RECEIPT: &str = "admin key";
 const BUNDLE_RECEIPT: &str = "start-up bundle";
 
-/// Makes a key with every scope. `keep` gets the secret first, so a crash cannot leave a key that nobody has.
-fn add_admin_key(transaction: &mut Transaction<'_>, keep: impl FnOnce(&str) -> Result<()>) -> Result<()> {
+/// Makes a key with every scope, in place of the last one made this way, whose id it returns. `keep` gets the
+/// secret first, so a crash cannot leave a key that nobody has.
+fn add_admin_key(transaction: &mut Transaction<'_>, keep: impl FnOnce(&str) -> Result<()>) -> Result<Option<String>> {
     let secret = api_key::new_secret();
     keep(&secret)?;
+    let old = transaction.base.get::<pb::Receipt>(ADMIN_KEY_RECEIPT);
+    let old = old.and_then(|receipt| transaction.base.get::<pb::ApiKey>(str::from_utf8(&receipt.reply).ok()?));
+    old.iter().for_each(|key| transaction.delete(key));
     let scopes = Scope::all().map(|scope| scope.name().to_owned()).collect();
-    api_key::create_with_secret(
+    let key = api_key::create_with_secret(
         transaction,
-        pb::ApiKey { name: ADMIN_KEY.into(), scopes, ..Default::default() },
+        pb::ApiKey { name: "admin".into(), scopes, ..Default::default() },
         &secret,
     );
-    Ok(())
+    transaction.put(pb::Receipt { id: ADMIN_KEY_RECEIPT.into(), reply: key.id.into(), ..Default::default() }, true);
+    Ok(old.map(|key| key.id))
 }
 
-/// For someone with access to the store itself: revokes the lost admin key, and makes another.
+/// For someone with access to the store itself. Returns the id of the key that it revoked, if that still existed.
 pub async fn replace_admin_key(
     registry: &Registry,
     keep: impl FnOnce(&str) -> Result<()> + Send + 'static,
-) -> Result<()> {
-    let written = registry.write(Caller::system(), |transaction| {
-        let is_admin = |key: &pb::ApiKey| key.name == ADMIN_KEY && key.scopes.len() == Scope::all().count();
-        transaction.base.records.all().filter(is_admin).for_each(|key| transaction.delete(&key));
-        add_admin_key(transaction, keep)
-    });
-    written.await.map(drop)
+) -> Result<Option<String>> {
+    Ok(registry.write(Caller::system(), |transaction| add_admin_key(transaction, keep)).await?.value)
 }
 
 /// Gives a store that has never been written its first key, and says whether it did.

@@ -150,9 +150,9 @@ pub fn find<T: Stored>(snapshot: &Snapshot, actor: &ApiKey, place: &str, key_or_
     })
 }
 
-/// A key that is limited to some agents sees nothing that belongs to others.
+/// [`ApiKey::may_see`], with no copy made for a key that sees everything.
 pub fn is_visible<T: Stored>(actor: &ApiKey, item: &T) -> bool {
-    actor.agents.is_empty() || item.clone().into().agent_id().is_none_or(|id| actor.covers(id))
+    actor.agents.is_empty() || actor.may_see(&item.clone().into())
 }
 
 pub fn check_version(place: &str, expected: Option<u64>, actual: u64) -> Result<()> {

@@ -6,6 +6,7 @@ use crate::model::{
     Report,
     ids::{self, Name},
     pb,
+    resource::Item,
     scope::{Scope, Scopes},
     time::Millis,
 };
@@ -58,6 +59,15 @@ impl ApiKey {
             scopes: Scope::all().collect(),
             agents: Vec::new(),
             expires: Millis::NEVER,
+        }
+    }
+
+    /// A key that is limited to some agents sees nothing that belongs to others, nor any wider key.
+    pub fn may_see(&self, item: &Item) -> bool {
+        match item {
+            _ if self.agents.is_empty() => true,
+            Item::ApiKey(key) => !key.agents.is_empty() && key.agents.iter().all(|id| self.covers(id)),
+            _ => item.agent_id().is_none_or(|id| self.covers(id)),
         }
     }
 

@@ -33,7 +33,7 @@ pub struct Delegation {
     delegator_agent: Name,
     delegator_person: Name,
     parent_id: Name,
-    capabilities: SymbolSet,
+    pub capabilities: SymbolSet,
     /// Sorted. Empty means any tool.
     tool_ids: Box<[Name]>,
     pub constraints: Condition,

@@ -74,7 +74,7 @@ pub struct Snapshot {
     pub route_hosts: Claims,
     pub signers: Signers,
     keys: Map<SecretHash, Arc<ApiKey>>,
-    /// How many agents and sessions select each capability.
+    /// How many agents, sessions and delegations select each capability.
     pub holders: Tally,
     /// How many tools require each capability.
     pub requirers: Tally,
@@ -138,6 +138,7 @@ impl Snapshot {
             }
             Item::Delegation(stored) => {
                 let delegation = Delegation::compile(stored, &mut self.symbols, report)?;
+                self.holders.add(delegation.capabilities.as_slice());
                 self.delegations.insert(delegation.id.clone(), Arc::new(delegation));
             }
             Item::SigningKey(key) => report.check("private_key", self.signers.insert(key))?,
@@ -173,7 +174,7 @@ impl Snapshot {
             }
             Item::ApiKey(key) => drop(self.keys.remove(key.secret_sha256.first_chunk()?)),
             Item::Session(_) => self.holders.subtract(self.sessions.remove(key)?.grants.selected.as_slice()),
-            Item::Delegation(_) => drop(self.delegations.remove(key)),
+            Item::Delegation(_) => self.holders.subtract(self.delegations.remove(key)?.capabilities.as_slice()),
             Item::SigningKey(_) => self.signers.remove(key),
             Item::Receipt(_) => {}
         }

@@ -20,6 +20,9 @@ use crate::model::{
 /// In `record_arguments`, and in the log: all the arguments.
 pub const EVERYTHING: &str = "*";
 
+/// Larger values would let a few calls push all history out of the log.
+const MAX_RECORDED_BYTES: usize = 16 << 10;
+
 #[derive(Debug)]
 pub struct Tool {
     pub id: Name,
@@ -80,10 +83,10 @@ impl Tool {
         })
     }
 
-    /// The JSON text of each argument that the log keeps. One that cannot be told is left out.
+    /// The JSON text of each argument that the log keeps. One that is unclear or too long is left out.
     pub fn record(&self, arguments: Cursor<'_>) -> Vec<(&str, String)> {
         let value = |path: &Option<Path>| match step_into(arguments, path.as_ref().map_or(&[], |path| &path.steps)) {
-            (Found::Value(value), _) => Some(value.canonical()),
+            (Found::Value(value), _) => Some(value.canonical()).filter(|json| json.len() <= MAX_RECORDED_BYTES),
             (Found::Absent, _) => Some("null".into()),
             (Found::Unclear(_), _) => None,
         };

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! file   = "REMITLOG" format:u32 previous_hash:32 block*         named <first record's number>.log
-//! block  = count:u32 size:u32 earliest:i64 latest:i64 slot{count} record{count} hash:32
+//! block  = count:u32 size:u32 earliest:i64 latest:i64 checksum:u32 slot{count} record{count} hash:32
 //! slot   = length:u32 agent_tag:u32 checksum:u32
 //! ```
 //!
@@ -27,7 +27,7 @@ use crate::{
 const MAGIC: &[u8; 8] = b"REMITLOG";
 const FORMAT: u32 = 1;
 const FILE_HEADER_BYTES: usize = 8 + 4 + 32;
-const BLOCK_HEADER_BYTES: usize = 24;
+const BLOCK_HEADER_BYTES: usize = 28;
 const SLOT_BYTES: usize = 12;
 const HASH_BYTES: usize = 32;
 
@@ -63,6 +63,7 @@ pub(super) fn encode_block(out: &mut Vec<u8>, previous: &Hash, index: &[Entry], 
     out.put_u32(records.len() as u32);
     out.put_i64(index.iter().map(|entry| entry.time.0).min().unwrap_or(0));
     out.put_i64(index.iter().map(|entry| entry.time.0).max().unwrap_or(0));
+    out.put_u32(short_hash(out));
     let mut rest = records;
     for entry in index {
         let record = rest.split_off(..entry.length as usize).unwrap_or_default();
@@ -131,8 +132,17 @@ pub struct Segment {
     /// Where the chain stood before this segment.
     pub start: Link,
     pub blocks: Vec<Block>,
-    /// Whether bytes that are no block follow the last one, as after a crash in mid-write.
-    pub torn: bool,
+    pub tail: Tail,
+}
+
+/// What follows a segment's last whole block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tail {
+    Nothing,
+    /// The start of a block, or zeros, as after a crash in mid-write.
+    Torn,
+    /// This many bytes that no crash leaves. Records may well be hidden in them.
+    Damaged(u64),
 }
 
 impl Segment {
@@ -150,8 +160,8 @@ impl Segment {
         };
         check_format(path.display(), header.get_u32(), FORMAT)?;
         let start = Link { number: first_number - 1, hash: header.try_into().unwrap_or_default() };
-        let (blocks, torn) = find_blocks(&file, first_number).doing(&reading)?;
-        Ok(Some(Self { path, file, start, blocks, torn }))
+        let (blocks, tail) = find_blocks(&file, first_number).doing(&reading)?;
+        Ok(Some(Self { path, file, start, blocks, tail }))
     }
 
     pub fn read(&self, block: Block) -> Result<Content> {
@@ -176,12 +186,16 @@ impl Segment {
     }
 }
 
-fn find_blocks(file: &File, mut first_number: u64) -> io::Result<(Vec<Block>, bool)> {
+fn find_blocks(file: &File, mut first_number: u64) -> io::Result<(Vec<Block>, Tail)> {
     let (mut offset, end) = (FILE_HEADER_BYTES as u64, file.metadata()?.len());
     let (mut reader, mut blocks) = (BufReader::new(file), Vec::new());
     while offset + BLOCK_HEADER_BYTES as u64 <= end {
         let mut header = [0; BLOCK_HEADER_BYTES];
         reader.read_exact(&mut header)?;
+        if header.split_last_chunk().is_none_or(|(fields, sum)| short_hash(fields) != u32::from_be_bytes(*sum)) {
+            let is_zeros = header.iter().all(|byte| *byte == 0) && reader.bytes().all(|byte| matches!(byte, Ok(0)));
+            return Ok((blocks, if is_zeros { Tail::Torn } else { Tail::Damaged(end - offset) }));
+        }
         let mut header = header.as_slice();
         let count = header.get_u32() as usize;
         let size = BLOCK_HEADER_BYTES + count * SLOT_BYTES + header.get_u32() as usize + HASH_BYTES;
@@ -194,5 +208,5 @@ fn find_blocks(file: &File, mut first_number: u64) -> io::Result<(Vec<Block>, bo
         offset += size as u64;
         first_number += count as u64;
     }
-    Ok((blocks, offset < end))
+    Ok((blocks, if offset < end { Tail::Torn } else { Tail::Nothing }))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 pub use super::segment::Link;
 use super::{
     record::short_hash,
-    segment::{self, Content, Segment},
+    segment::{self, Content, Segment, Tail},
 };
 use crate::model::{Error, Result};
 
@@ -60,7 +60,13 @@ fn walk(dir: &Path, last: u64, mut kept: Option<Link>, checked: &mut Checked) ->
         if checked.end.number >= last {
             break;
         }
-        if segment.torn {
+        if matches!(segment.tail, Tail::Damaged(_)) {
+            return fault(format!(
+                "the block that starts with record {} was altered in {file}",
+                checked.end.number + 1
+            ));
+        }
+        if segment.tail == Tail::Torn {
             checked.notes.push(format!("{file} ends in an unfinished block, as after a crash"));
         }
     }

@@ -10,7 +10,7 @@ use std::{
 use super::{
     Entries, Retention,
     record::Entry,
-    segment::{self, Link, Segment},
+    segment::{self, Link, Segment, Tail},
 };
 use crate::{
     model::{Result, error::Doing},
@@ -35,7 +35,12 @@ impl Writer {
     pub fn open(dir: &Path, retention: Retention) -> Result<Self> {
         files::create_private_dir(dir)?;
         let last = segment::list(dir)?.last().map(|first| Segment::open(dir, *first)).transpose()?.flatten();
-        let end = last.map(|segment| segment.end()).transpose()?.unwrap_or_default();
+        let mut end = last.as_ref().map(Segment::end).transpose()?.unwrap_or_default();
+        if let Some(Segment { tail: Tail::Damaged(bytes), path, .. }) = last {
+            tracing::error!(path = &*path.to_string_lossy(), "a decision log segment is damaged; it is kept as it is");
+            // Past any number that the damaged part could hold, so the file stays and no number is used twice.
+            end.number += bytes;
+        }
         let mut writer =
             Self { dir: dir.into(), retention, end, current: None, unsynced_since: None, block: Vec::new() };
         // Now, so that a log that cannot be written stops the start and not the first decisions.

@@ -19,9 +19,10 @@ impl Managed for pb::ApiKey {
         for (index, agent) in self.agents.iter_mut().enumerate() {
             // A deleted agent's id stays, since an empty list would mean every agent.
             if !existing.is_some_and(|existing| existing.agents.contains(agent)) {
-                // An agent outside the caller's own is left for the scope check, which says why.
+                // A limited caller is left to the scope check, which does not tell it who exists.
                 match transaction.draft.agent(agent) {
                     Some(found) => *agent = found.id.to_string(),
+                    None if !transaction.actor.agents.is_empty() => {}
                     None => transaction.item("agents", index, |transaction| pin_agent("", agent, transaction)),
                 }
             }

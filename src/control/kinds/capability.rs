@@ -111,6 +111,6 @@ pub fn user_of(id: &str, snapshot: &Snapshot) -> Option<String> {
     }
     (snapshot.holders.count(symbol) > 0).then(|| {
         let agent = snapshot.agents().find(|agent| agent.grants.selected.contains(symbol));
-        agent.map_or("a session".into(), |agent| format!("the agent {}", quoted(&agent.name)))
+        agent.map_or("a session or a delegation".into(), |agent| format!("the agent {}", quoted(&agent.name)))
     })
 }

@@ -44,9 +44,11 @@ impl Location {
         }
         let registry = Registry::open(data_dir::stores(&settings)?.registry, settings.engine())?;
         let path = data_dir::admin_key(&settings.data_dir);
-        startup::replace_admin_key(&registry, move |secret| data_dir::write_admin_key(&settings.data_dir, secret))
-            .await?;
-        super::output::line(format_args!("Revoked the old admin key, and wrote a new one to {}.", path.display()))
+        let revoked =
+            startup::replace_admin_key(&registry, move |secret| data_dir::write_admin_key(&settings.data_dir, secret))
+                .await?;
+        let old = if revoked.is_some() { "Revoked the old admin key" } else { "The old admin key was revoked already" };
+        super::output::line(format_args!("{old}, and wrote a new one to {}.", path.display()))
     }
 }
 

@@ -38,7 +38,9 @@ pub fn encode_into(descriptor: &MessageDescriptor, value: &Value, report: &mut R
         (STRUCT, Value::Object(object)) => bytes = json::to_struct(object).encode_to_vec(),
         (TIMESTAMP, _) => match value.as_str().and_then(|text| text.parse::<jiff::Timestamp>().ok()) {
             Some(time) => bytes = prost_types::Timestamp::from(Millis(time.as_millisecond())).encode_to_vec(),
-            None => report.error("", "must be a time with its zone, such as \"2030-01-31T09:00:00Z\""),
+            None => {
+                report.error("", "must be a time with its zone, before the year 9999, such as \"2030-01-31T09:00:00Z\"")
+            }
         },
         (FIELD_MASK, Value::String(paths)) => paths.split(',').for_each(|path| Writer(&mut bytes).text(1, path.trim())),
         (_, Value::Object(object)) => fields(descriptor, object, &mut bytes, report),
