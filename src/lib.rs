@@ -34,5 +34,5 @@ pub use edges::{
     bundle_file::{BundleFiles, MAX_BUNDLE_BYTES},
     client,
 };
-pub use engine::{Call, Json, Settings, Snapshot, Verdict, decide};
+pub use engine::{Call, Json, Settings, Snapshot, State, Verdict, decide, decide_with};
 pub use model::{Error, ErrorKind, Result, pb};

@@ -28,8 +28,8 @@ fn chained(previous: &Hash, event: &[u8]) -> Hash {
     Sha256::new_with_prefix(previous).chain_update(event).finalize().into()
 }
 
-/// The stored event for a change, with `head` moved past it. Receipts are bookkeeping, and get none.
-pub fn seal(change: Change, actor: &ApiKey, time: Millis, head: &mut Head) -> Option<Vec<u8>> {
+/// The event for a change. Receipts are bookkeeping, and get none.
+pub fn describe(change: Change) -> Option<pb::AuditEvent> {
     let verb = match (&change.before, &change.after) {
         _ if change.kind == Kind::Receipt => return None,
         (None, _) => "create",
@@ -37,6 +37,18 @@ pub fn seal(change: Change, actor: &ApiKey, time: Millis, head: &mut Head) -> Op
         _ => "update",
     };
     let shown = |item: Item| pb::Resource { item: Some(item.redacted()) };
+    Some(pb::AuditEvent {
+        action: format!("{}.{verb}", change.kind.name()),
+        target: change.key,
+        before: change.before.map(shown),
+        after: change.after.map(shown),
+        flags: change.flags,
+        ..Default::default()
+    })
+}
+
+/// An event as it is stored, with `head` moved past it.
+pub fn seal(event: pb::AuditEvent, actor: &ApiKey, time: Millis, head: &mut Head) -> Vec<u8> {
     head.events += 1;
     let event = pb::AuditEvent {
         sequence: head.events,
@@ -44,16 +56,11 @@ pub fn seal(change: Change, actor: &ApiKey, time: Millis, head: &mut Head) -> Op
         time: Some(time.into()),
         actor: actor.id.to_string(),
         actor_name: actor.name.to_string(),
-        action: format!("{}.{verb}", change.kind.name()),
-        target: change.key,
-        before: change.before.map(shown),
-        after: change.after.map(shown),
-        flags: change.flags,
-        hash: String::new(),
+        ..event
     };
     let event = event.encode_to_vec();
     head.hash = chained(&head.hash, &event);
-    Some([head.hash.as_slice(), &event].concat())
+    [head.hash.as_slice(), &event].concat()
 }
 
 /// Gives `visit` each stored event with one of these `numbers`, a few at a time.

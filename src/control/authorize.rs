@@ -54,7 +54,7 @@ impl Check<'_> {
             Item::Capability(_) => self.capability(self.sides()),
             Item::Tool(_) => self.tool(self.sides()),
             Item::Agent(_) => self.agent(self.sides()),
-            Item::Rule(_) => self.need(Scope::PolicyManage, "write"),
+            Item::Rule(_) | Item::Limit(_) => self.need(Scope::PolicyManage, "write"),
             Item::ApiKey(_) => self.api_key(self.sides()),
             Item::McpServer(_) => self.mcp_server(self.sides()),
             Item::Session(_) => self.session(self.sides()),
@@ -106,8 +106,17 @@ impl Check<'_> {
         let is_approval = before.status() == Status::Pending && take!(before, after, status);
         self.need_if(is_approval | take!(before, after, approved_fingerprint), Scope::ToolAuthorize, "approve")?;
         if in_use {
-            let widens =
-                take!(before, after, endpoint, required_capability, destinations, destination_arguments, risk, route);
+            let widens = take!(
+                before,
+                after,
+                endpoint,
+                required_capability,
+                destinations,
+                destination_arguments,
+                risk,
+                route,
+                marks
+            );
             self.need_if(widens, Scope::ToolAuthorize, "change what authorized agents can do with")?;
         }
         self.need_if(lowered, Scope::GrantHighRisk, "take the high-risk capability off")?;

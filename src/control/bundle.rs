@@ -42,7 +42,9 @@ pub fn apply(transaction: &mut Transaction<'_>, request: pb::ApplyRequest) -> Re
     let tools = Listed::stage("tools", bundle.tools, transaction);
     let agents = Listed::stage("agents", bundle.agents, transaction);
     let rules = Listed::stage("rules", bundle.rules, transaction);
+    let limits = Listed::stage("limits", bundle.limits, transaction);
     if request.prune {
+        limits.prune(transaction);
         rules.prune(transaction);
         agents.prune(transaction);
         let unlisted = tools.unlisted(transaction.base);
@@ -59,6 +61,7 @@ pub fn apply(transaction: &mut Transaction<'_>, request: pb::ApplyRequest) -> Re
         prune_capabilities(&capabilities, transaction);
     }
     rules.link(transaction);
+    limits.link(transaction);
 
     let count =
         |is_counted: fn(&Change) -> bool| transaction.changes().iter().filter(|it| is_counted(it)).count() as u32;
@@ -163,6 +166,7 @@ pub fn to_bundle(snapshot: &Snapshot, reader: &ApiKey) -> pb::Bundle {
             Some(pb::Agent { status: unless(agent::Status::Active.into(), it.status), ..it })
         }),
         rules: all(snapshot, reader, |it: pb::Rule| Some(pb::Rule { enabled: it.enabled.filter(|on| !on), ..it })),
+        limits: all(snapshot, reader, |it: pb::Limit| Some(pb::Limit { enabled: it.enabled.filter(|on| !on), ..it })),
         mcp_servers: all(snapshot, reader, |it: pb::McpServer| {
             Some(pb::McpServer { status: unless(pb::mcp_server::Status::Enabled.into(), it.status), ..it })
         }),

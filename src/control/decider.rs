@@ -1,96 +1,70 @@
-//! Deciding and handshakes as every edge does them: check the key, run the engine, log the answer.
+//! Deciding as every edge does it: check the key, run the engine, log the answer.
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
-use ulid::ULID_LEN;
-
-use super::{
-    Caller, Control,
-    observe::{Counts, Tracer},
-    reply::Reply,
-    require_any,
-};
+pub use super::deferred::Later;
+use super::{Caller, Control, deferred, observe::Counts, reply::Reply, require_any};
 use crate::{
     engine::{self, Call, Snapshot, Verdict, api_key::ApiKey, verdict::Answer},
-    log::{DecisionLog, Entries, record::Stamp},
-    model::{Result, ids, pb::Code, scope::Scope, time::Millis},
+    log::{Entries, record::Stamp},
+    model::{Result, ids::DecisionId, pb::Code, scope::Scope, time::Millis},
 };
+
+const LOG_FAILING: &str = "The decision log cannot be written.";
 
 /// Calls that arrived together. They share one snapshot, one reading of the clock and one turn at the log.
 pub struct Batch<'a> {
-    snapshot: &'a Snapshot,
-    key: &'a ApiKey,
+    control: &'a Control,
+    snapshot: &'a Arc<Snapshot>,
+    key: &'a Arc<ApiKey>,
+    started: SystemTime,
     now: Millis,
     entries: Option<Entries>,
-    /// Why nothing can be decided just now.
     outage: Option<&'static str>,
     counts: Counts,
-    tracer: Option<(&'a dyn Tracer, SystemTime)>,
 }
 
-impl<'a> Batch<'a> {
-    /// For deciding with no server, and so no log.
-    pub fn offline(snapshot: &'a Snapshot, key: &'a ApiKey, now: Millis) -> Self {
-        Self { snapshot, key, now, entries: None, outage: None, counts: Counts::default(), tracer: None }
-    }
+pub enum Decided<T, F> {
+    Now(T),
+    /// It waits for the ledger, which logs it whether or not anyone still listens. The renderer comes back unused.
+    Later(Later, F),
+}
 
+impl Batch<'_> {
     #[inline]
-    pub fn decide<T>(&mut self, call: Call<'_>, render: impl FnOnce(Reply<'_>) -> T) -> T {
-        let call = Call { only_agents: &self.key.agents, ..call };
+    pub fn decide<T, F: FnOnce(Reply<'_>) -> T>(&mut self, call: Call<'_>, render: F) -> Decided<T, F> {
+        let call = Call { actor: &self.key.id, only_agents: &self.key.agents, ..call };
         let verdict: Verdict<'_> = match self.outage {
             Some(reason) => Answer::new(Code::Unavailable, reason).into(),
             None => engine::decide(self.snapshot, &call, self.now),
         };
+        if verdict.trail.needs_state {
+            let mut later = deferred::submit(self.control, self.snapshot, self.key, &call, self.started);
+            return match later.now() {
+                Some(answered) => Decided::Now(render(answered.reply())),
+                None => Decided::Later(later, render),
+            };
+        }
         let id = DecisionId::new(self.now);
-        let (decision_id, revision) = (id.as_str(), self.snapshot.revision);
+        let reply = Reply::new(&call, &verdict, self.snapshot.revision, &id);
         if let Some(entries) = &mut self.entries {
-            entries.push(Stamp { decision_id, time: self.now, actor: &self.key.id, revision }, &call, &verdict);
+            entries.push(
+                Stamp { decision_id: reply.decision_id, time: self.now, revision: reply.revision },
+                &call,
+                &verdict,
+            );
         }
-        let Verdict { answer, trail } = &verdict;
-        let reply = Reply {
-            request_id: call.request_id,
-            decision: answer.decision(),
-            code: answer.code,
-            reason: &answer.reason,
-            rule_id: answer.rule_id,
-            revision,
-            decision_id,
-            approval_id: "",
-            agent: trail.agent.map_or(("", ""), |agent| (&agent.name, &agent.id)),
-        };
-        self.counts.add(answer.code);
-        self.tracer.inspect(|(tracer, started)| tracer.decided(&call, &reply, *started));
-        render(reply)
+        self.counts.add(reply.code);
+        self.control.observer.tracer.as_ref().inspect(|tracer| tracer.decided(&call, &reply, self.started));
+        Decided::Now(render(reply))
     }
 }
-
-/// On the stack, since there is one for every call.
-struct DecisionId([u8; ids::DECISION.len() + ULID_LEN]);
-
-impl DecisionId {
-    #[inline]
-    fn new(now: Millis) -> Self {
-        let mut id = Self([0; _]);
-        if let Some((prefix, rest)) = id.0.split_last_chunk_mut() {
-            prefix.copy_from_slice(ids::DECISION.as_bytes());
-            ids::ulid_at(now).array_to_str(rest);
-        }
-        id
-    }
-
-    #[inline]
-    fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).unwrap_or_default()
-    }
-}
-
-const LOG_FAILING: &str = "The decision log cannot be written.";
 
 impl Control {
     /// Why every decision is UNAVAILABLE just now, if it is.
     #[inline]
     pub fn outage(&self) -> Option<&'static str> {
-        self.log.as_ref().is_some_and(DecisionLog::is_failing).then_some(LOG_FAILING)
+        self.log.as_ref().is_some_and(|log| log.is_failing()).then_some(LOG_FAILING)
     }
 
     /// Decides about `expected` calls, waiting first if the log is behind. The snapshot is taken here, so
@@ -111,8 +85,8 @@ impl Control {
         let outage = self.outage();
         let log = self.log.as_ref().filter(|_| outage != Some(LOG_FAILING));
         let entries = log.map(|_| Entries::with_capacity(expected));
-        let tracer = self.observer.tracer.as_deref().map(|tracer| (tracer, started));
-        let mut batch = Batch { snapshot: &snapshot, key, now, entries, outage, counts: Counts::default(), tracer };
+        let mut batch =
+            Batch { control: self, snapshot: &snapshot, key, started, now, entries, outage, counts: Counts::default() };
         let result = decide(&mut batch);
         log.zip(batch.entries).inspect(|(log, entries)| log.append(entries));
         self.observer.record(&batch.counts, started);
@@ -125,6 +99,9 @@ impl Control {
         call: Call<'_>,
         render: impl FnOnce(Reply<'_>) -> T,
     ) -> Result<T> {
-        self.decide(caller, 1, |batch| batch.decide(call, render)).await
+        match self.decide(caller, 1, |batch| batch.decide(call, render)).await? {
+            Decided::Now(rendered) => Ok(rendered),
+            Decided::Later(later, render) => Ok(render(later.await.reply())),
+        }
     }
 }

@@ -113,7 +113,7 @@ impl Control {
         let spent = self.ledger.transact(move |state| {
             // The expiry is checked here, where no sweep can come between it and the lookup.
             let is_fresh = expires > now() && state.challenges.get(&key).is_none();
-            is_fresh.then(|| state.challenges.put(key, Spent(expires)));
+            is_fresh.then(|| state.challenges.put(key, Spent { expires: expires.0 }));
             (is_fresh, if is_fresh { Tell::WhenDurable } else { Tell::AtOnce })
         });
         spent.await?.then_some(()).ok_or_else(|| invalid("challenge", "it has expired or been used; ask for a new one"))

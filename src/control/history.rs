@@ -96,18 +96,21 @@ impl<'a> Search<'a> {
         let items = || [&event.before, &event.after].into_iter().filter_map(|side| side.as_ref()?.item.as_ref());
         let concerns =
             |wanted: &str, test: &dyn Fn(&Item, &str) -> bool| wanted.is_empty() || items().any(|it| test(it, wanted));
+        let agent_id = self.snapshot.agent(&query.agent).map_or(&*query.agent, |agent| &agent.id);
+        let state_agents =
+            || event.approval.iter().map(|it| &it.agent_id).chain(event.marks.iter().map(|it| &it.agent_id));
         let is_agent = |item: &Item, name: &str| {
-            let id = self.snapshot.agent(name).map_or(name, |agent| &agent.id);
-            item.agent_id() == Some(id)
-                || item.owners().any(|owner| owner == id)
+            item.agent_id() == Some(agent_id)
+                || item.owners().any(|owner| owner == agent_id)
                 || matches!(item, Item::Agent(agent) if agent.name == name)
         };
         times(query).contains(&event.time.map(Millis::from).unwrap_or_default())
             && [&event.actor, &event.actor_name, ""].contains(&query.actor.as_str())
             && [&event.action, event.action.split('.').next().unwrap_or(""), ""].contains(&query.action.as_str())
-            && concerns(&query.agent, &is_agent)
-            && concerns(&query.rule_id, &|item, id| matches!(item, Item::Rule(rule) if rule.id == id))
-            && names(event, &query.tool, tools_in)
+            && (concerns(&query.agent, &is_agent) || state_agents().any(|id| id == agent_id))
+            && state_agents().all(|id| self.caller.key.covers(id))
+            && concerns(&query.rule_id, &|item, id| matches!(item, Item::Rule(_) | Item::Limit(_)) && item.key() == id)
+            && (names(event, &query.tool, tools_in) || event.approval.as_ref().is_some_and(|it| it.tool == query.tool))
             && names(event, &query.capability, capabilities_in)
             && items().all(|item| self.caller.key.may_see(item))
     }
@@ -166,7 +169,7 @@ impl Recorded for pb::AuditEvent {
 }
 
 fn decision_log(control: &Control) -> Result<&DecisionLog> {
-    control.log.as_ref().ok_or_else(|| Error::new(ErrorKind::Precondition, "", "the decision log is turned off"))
+    control.log.as_deref().ok_or_else(|| Error::new(ErrorKind::Precondition, "", "the decision log is turned off"))
 }
 
 impl Recorded for pb::DecisionRecord {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use prost::Message;
 use sha2::{Digest, Sha256};
 
-use super::{Caller, Control, kinds::Reply, require_any, transaction::Transaction, warnings};
+use super::{Caller, Control, kinds::Reply, registry::Written, require_any, transaction::Transaction, warnings};
 use crate::model::{Error, Result, error::Doing, pb, scope::Scope, time::Millis};
 
 const KEPT_FOR: Duration = Duration::from_hours(24);
@@ -26,25 +26,36 @@ impl Control {
         request: Q,
     ) -> Result<R> {
         require_any(&caller.key, write.scopes)?;
-        let receipt = caller.idempotency_key.as_ref().map(|key| pb::Receipt {
-            id: hex::encode(Sha256::digest([caller.key.id.as_str(), key].join("/"))),
-            request_sha256: Sha256::new_with_prefix(write.name)
-                .chain_update(request.encode_to_vec())
-                .finalize()
-                .to_vec(),
-            ..Default::default()
-        });
-        let written = self.registry.write(caller, move |transaction| match receipt {
-            Some(receipt) => once(transaction, receipt, |transaction| (write.run)(transaction, request)),
-            None => (write.run)(transaction, request).map(|reply| (reply, false)),
-        });
-        let written = written.await?;
-        let (mut reply, is_replay) = written.value;
-        if !is_replay {
-            reply.stamp(written.revision, warnings::for_reply(&written.warnings));
-        }
-        Ok(reply)
+        let receipt = receipt(&caller, write.name, &request);
+        Ok(self.write_once(caller, receipt, move |transaction| (write.run)(transaction, request)).await?.0)
     }
+
+    /// The reply, and whether it is that of an earlier request.
+    pub async fn write_once<R: Reply>(
+        &self,
+        caller: Caller,
+        receipt: Option<pb::Receipt>,
+        run: impl FnOnce(&mut Transaction<'_>) -> Result<R> + Send + 'static,
+    ) -> Result<(R, bool)> {
+        let written = self.registry.write(caller, move |transaction| match receipt {
+            Some(receipt) => once(transaction, receipt, run),
+            None => run(transaction).map(|reply| (reply, false)),
+        });
+        let Written { value: (mut reply, is_replay), revision, warnings } = written.await?;
+        if !is_replay {
+            reply.stamp(revision, warnings::for_reply(&warnings));
+        }
+        Ok((reply, is_replay))
+    }
+}
+
+/// What identifies this request, if the caller sent an `Idempotency-Key`.
+pub fn receipt(caller: &Caller, operation: &str, request: &impl Message) -> Option<pb::Receipt> {
+    caller.idempotency_key.as_ref().map(|key| pb::Receipt {
+        id: hex::encode(Sha256::digest([caller.key.id.as_str(), key].join("/"))),
+        request_sha256: Sha256::new_with_prefix(operation).chain_update(request.encode_to_vec()).finalize().to_vec(),
+        ..Default::default()
+    })
 }
 
 /// The receipt is stored in the same atomic write as the change, so a retry after a crash finds both or neither.

@@ -3,11 +3,14 @@
 //! Writes run one after another on the [`registry`]'s thread, each as a [`transaction`] on a private copy
 //! of the snapshot. What a write needs in scopes is worked out afterwards, from what it changed.
 
+pub mod announcements;
+pub mod approvals;
 pub mod audit;
 pub mod authorize;
 pub mod backup;
 pub mod bundle;
 pub mod decider;
+mod deferred;
 pub mod entries;
 pub mod grants;
 pub mod handshake;
@@ -15,6 +18,7 @@ pub mod history;
 pub mod idempotency;
 pub mod kinds;
 pub mod listing;
+pub mod marks;
 pub mod mask;
 pub mod mcp;
 pub mod observe;
@@ -23,6 +27,8 @@ pub mod reply;
 pub mod signing;
 pub mod startup;
 pub mod transaction;
+pub mod upkeep;
+pub mod usage;
 pub mod warnings;
 
 use std::{sync::Arc, time::SystemTime};
@@ -47,8 +53,8 @@ pub struct Control {
     pub registry: Registry,
     pub ledger: Box<dyn Ledger>,
     /// `None` when the log is turned off.
-    pub log: Option<DecisionLog>,
-    pub observer: Observer,
+    pub log: Option<Arc<DecisionLog>>,
+    pub observer: Arc<Observer>,
 }
 
 /// Whoever is asking.
@@ -71,11 +77,11 @@ impl Caller {
 
     /// The caller's key as it is in `snapshot`. A stream or a queued write can outlive its key.
     #[inline]
-    pub fn current<'a>(&'a self, snapshot: &'a Snapshot, now: Millis) -> Result<&'a ApiKey> {
+    pub fn current<'a>(&'a self, snapshot: &'a Snapshot, now: Millis) -> Result<&'a Arc<ApiKey>> {
         if self.key.secret == SecretHash::default() {
             return Ok(&self.key);
         }
-        live_key(snapshot, &self.key.secret, now).map(|key| &**key)
+        live_key(snapshot, &self.key.secret, now)
     }
 }
 
@@ -107,8 +113,12 @@ impl Control {
 
     /// The snapshot in force, for a caller with `scope`.
     pub fn read(&self, caller: &Caller, scope: Scope) -> Result<Arc<Snapshot>> {
+        self.read_with_any(caller, &[scope])
+    }
+
+    pub fn read_with_any(&self, caller: &Caller, scopes: &[Scope]) -> Result<Arc<Snapshot>> {
         let snapshot = self.registry.snapshot();
-        require_any(caller.current(&snapshot, now())?, &[scope])?;
+        require_any(caller.current(&snapshot, now())?, scopes)?;
         Ok(snapshot)
     }
 }

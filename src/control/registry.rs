@@ -194,15 +194,17 @@ impl Group {
     ) -> Result<Written<T>> {
         let time = now();
         let actor = caller.current(&self.snapshot, time)?.clone();
-        let (value, Outcome { snapshot, changes, warnings }) =
+        let (value, Outcome { snapshot, changes, events, warnings }) =
             Transaction::run(&self.snapshot, &actor, time, operation)?;
-        if !changes.is_empty() {
+        if !(changes.is_empty() && events.is_empty()) {
             self.head.revision = snapshot.revision;
             for change in changes {
                 let bytes = snapshot.records.bytes(change.kind, &change.key).map(|bytes| bytes.to_vec());
                 self.records.insert(change.kind.record_name(&change.key), bytes);
-                self.events.extend(audit::seal(change, &actor, time, &mut self.head));
+                self.events
+                    .extend(audit::describe(change).map(|event| audit::seal(event, &actor, time, &mut self.head)));
             }
+            self.events.extend(events.into_iter().map(|event| audit::seal(event, &actor, time, &mut self.head)));
             self.snapshot = snapshot;
         }
         Ok(Written { value, revision: self.head.revision, warnings })

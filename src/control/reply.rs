@@ -1,8 +1,11 @@
 //! A decision as its asker gets it.
 
 use crate::{
-    engine::wire::Writer,
-    model::pb::{self, Code, Decision},
+    engine::{Call, Verdict, wire::Writer},
+    model::{
+        ids::DecisionId,
+        pb::{self, Code, Decision},
+    },
 };
 
 /// A `DecideResponse`, borrowed.
@@ -16,6 +19,7 @@ pub struct Reply<'a> {
     pub revision: u64,
     pub decision_id: &'a str,
     pub approval_id: &'a str,
+    pub retry_after_ms: u64,
     /// The name and id of the agent, if it was identified. They are not sent.
     pub agent: (&'a str, &'a str),
 }
@@ -31,12 +35,29 @@ impl<'a> From<&'a pb::DecideResponse> for Reply<'a> {
             revision: it.revision,
             decision_id: &it.decision_id,
             approval_id: &it.approval_id,
+            retry_after_ms: it.retry_after_ms,
             agent: ("", ""),
         }
     }
 }
 
-impl Reply<'_> {
+impl<'a> Reply<'a> {
+    #[inline]
+    pub fn new(call: &Call<'a>, Verdict { answer, trail }: &'a Verdict<'_>, revision: u64, id: &'a DecisionId) -> Self {
+        Self {
+            request_id: call.request_id,
+            decision: answer.decision(),
+            code: answer.code,
+            reason: &answer.reason,
+            rule_id: answer.rule_id,
+            revision,
+            decision_id: id.as_str(),
+            approval_id: &trail.approval_id,
+            retry_after_ms: trail.retry_after.as_millis() as u64,
+            agent: trail.agent.map_or(("", ""), |agent| (&agent.name, &agent.id)),
+        }
+    }
+
     #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
         let mut out = Writer(out);
@@ -48,6 +69,7 @@ impl Reply<'_> {
         out.number(6, self.revision);
         out.text(7, self.decision_id);
         out.text(8, self.approval_id);
+        out.number(9, self.retry_after_ms);
     }
 
     pub fn to_message(&self) -> pb::DecideResponse {
@@ -60,6 +82,7 @@ impl Reply<'_> {
             revision: self.revision,
             decision_id: self.decision_id.into(),
             approval_id: self.approval_id.into(),
+            retry_after_ms: self.retry_after_ms,
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{authorize, kinds::Managed, warnings};
 use crate::{
     engine::{Snapshot, api_key::ApiKey},
     model::{
-        Error, ErrorKind, Problem, Report, Result,
+        Error, ErrorKind, Problem, Report, Result, pb,
         report::Placed,
         resource::{Item, Kind, Stored},
         scope::Scope,
@@ -34,6 +34,8 @@ pub struct Transaction<'a> {
     pub now: Millis,
     /// A fault recorded here fails the write, so an operation can go on and find the others.
     pub report: Report,
+    /// Audit events for what this write does outside the registry.
+    pub events: Vec<pb::AuditEvent>,
     changes: Vec<Change>,
     positions: HashMap<(Kind, String), usize>,
 }
@@ -42,6 +44,7 @@ pub struct Transaction<'a> {
 pub struct Outcome {
     pub snapshot: Snapshot,
     pub changes: Vec<Change>,
+    pub events: Vec<pb::AuditEvent>,
     pub warnings: Vec<Problem>,
 }
 
@@ -60,14 +63,14 @@ impl<'a> Transaction<'a> {
     ) -> Result<(T, Outcome)> {
         let mut draft = base.clone();
         draft.revision += 1;
-        let (report, changes, positions) = Default::default();
-        let mut transaction = Self { base, draft, actor, now, report, changes, positions };
+        let (report, events, changes, positions) = Default::default();
+        let mut transaction = Self { base, draft, actor, now, report, events, changes, positions };
         let value = operation(&mut transaction)?;
-        let Self { draft, report, mut changes, .. } = transaction;
+        let Self { draft, report, events, mut changes, .. } = transaction;
         report.result()?;
         changes.retain(|change| change.before != change.after);
         authorize::check(actor, base, &draft, &mut changes)?;
-        Ok((value, Outcome { snapshot: draft, changes, warnings: report.warnings }))
+        Ok((value, Outcome { snapshot: draft, changes, events, warnings: report.warnings }))
     }
 
     pub fn changes(&self) -> &[Change] {

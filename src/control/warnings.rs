@@ -8,6 +8,8 @@ use crate::{
         comparison::Comparison,
         condition::{Condition, Test},
         field::{Field, ListField, Root, TextField},
+        limit::Per,
+        report::Placed,
         resource::Kind,
         rule::Effect,
         text::{nearest, quoted},
@@ -39,11 +41,28 @@ pub fn of_rule(id: &str, transaction: &mut Transaction<'_>) {
     let Transaction { draft, report, .. } = transaction;
     let Some(rule) = draft.rules.get(id).or(draft.shadow_rules.get(id)) else { return };
     unknown_names(&rule.when, draft, report);
-    let reads_arguments = |test: &Test| matches!(&test.field, Field::Open(open) if open.root == Root::Arguments);
+    let reads_arguments =
+        |test: &Test| test.fields().any(|it| matches!(it, Field::Open(open) if open.root == Root::Arguments));
     if rule.rank.effect != Effect::Allow && rule.when.any_test(&reads_arguments) && !is_tied_to_tools(&rule.when) {
         let message = "restricts the arguments of every tool, and a call that lacks them may be refused; \
                        add a condition on tool.key or capability";
         report.warn("", message);
+    }
+}
+
+pub fn of_limit(id: &str, transaction: &mut Transaction<'_>) {
+    let Transaction { draft, report, .. } = transaction;
+    let Some(limit) = draft.limits.get(id) else { return };
+    report.at("when", |report| unknown_names(&limit.when, draft, report));
+    let per_arguments =
+        limit.per.iter().any(|(_, per)| matches!(per, Per::Field(Field::Open(it)) if it.root == Root::Arguments));
+    if (per_arguments || limit.sum.as_ref().is_some_and(|sum| sum.root == Root::Arguments))
+        && !is_tied_to_tools(&limit.when)
+    {
+        report.warn(
+            "when",
+            "the limit needs an argument of every tool, and blocks calls that lack it; test tool.key or capability",
+        );
     }
 }
 

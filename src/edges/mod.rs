@@ -5,6 +5,7 @@ pub mod bundle_file;
 pub mod cli;
 pub mod client;
 pub mod grpc;
+pub mod http_client;
 pub mod json;
 pub mod mcp;
 pub mod mesh;

@@ -41,6 +41,8 @@ pub struct Call<'a> {
     pub traceparent: &'a str,
     /// At the mesh listener: who the mesh says is calling, which stands in for `agent`. It may be empty.
     pub principal: Option<&'a str>,
+    /// The id of the API key that asks.
+    pub actor: &'a str,
     /// If there are any, the ids of the only agents that the sender may ask about. Sorted.
     pub only_agents: &'a [Name],
     /// The agent has just proved who it is by other means, so it needs no passport.

@@ -8,12 +8,12 @@ use super::{
     index::{Conditional, Filed},
 };
 use crate::model::{
-    comparison::Comparison,
+    comparison::{Comparison, Operator},
     condition::{Condition, Test},
     field::Field,
     number::Number,
     path::Step,
-    text::fold,
+    text::{fold, same_but_for_case},
     truth::Truth,
 };
 
@@ -124,13 +124,11 @@ pub fn test_truth<'a>(test: &Test, facts: &Facts<'a>, observe: &mut impl FnMut(S
     let seen = match &test.field {
         Field::Open(open) => match open.fingerprint {
             Some(fingerprint) => facts.single(open, fingerprint),
-            None => return over_path(test, facts.root(open.root), &open.path.steps, observe),
+            None => return over_path(test, facts, facts.root(open.root), &open.path.steps, observe),
         },
-        Field::Text(field) => Seen::Text(facts.text(field)),
-        Field::Delegated => Seen::Bool(facts.delegated()),
-        Field::Hour => Seen::Number(Number::Integer(facts.local_time().hour().into())),
+        Field::Text(_) | Field::Delegated | Field::Hour => facts.value(&test.field),
         Field::Each(list, step) => {
-            return over(step, facts.list(*list).iter().map(|member| judge(test, Seen::Text(member), observe)));
+            return over(step, facts.list(*list).iter().map(|member| judge(test, facts, Seen::Text(member), observe)));
         }
         Field::List(list) => {
             let found = Truth::any(facts.list(*list).iter().map(|member| {
@@ -143,30 +141,41 @@ pub fn test_truth<'a>(test: &Test, facts: &Facts<'a>, observe: &mut impl FnMut(S
             return if test.negated { !found } else { found };
         }
     };
-    judge(test, seen, observe)
+    judge(test, facts, seen, observe)
 }
 
 fn over(step: &Step, results: impl Iterator<Item = Truth>) -> Truth {
     if *step == Step::All { Truth::all(results) } else { Truth::any(results) }
 }
 
-fn over_path<'a>(test: &Test, from: Cursor<'a>, steps: &[Step], observe: &mut impl FnMut(Seen<'a>, Truth)) -> Truth {
+fn over_path<'a>(
+    test: &Test,
+    facts: &Facts<'a>,
+    from: Cursor<'a>,
+    steps: &[Step],
+    observe: &mut impl FnMut(Seen<'a>, Truth),
+) -> Truth {
     match step_into(from, steps) {
         (Found::Value(list), [step, rest @ ..]) => {
-            over(step, list.children().map(|it| over_path(test, it, rest, observe)))
+            over(step, list.children().map(|it| over_path(test, facts, it, rest, observe)))
         }
-        (found, _) => judge(test, found.into(), observe),
+        (found, _) => judge(test, facts, found.into(), observe),
     }
 }
 
 #[inline(always)]
-fn judge<'a>(test: &Test, seen: Seen<'a>, observe: &mut impl FnMut(Seen<'a>, Truth)) -> Truth {
+fn judge<'a>(test: &Test, facts: &Facts<'a>, seen: Seen<'a>, observe: &mut impl FnMut(Seen<'a>, Truth)) -> Truth {
     let result = match (&test.comparison, seen) {
         (Comparison::Exists, Seen::Absent) => test.negated.into(),
         (Comparison::Exists, Seen::Text("")) if !matches!(test.field, Field::Open(_)) => test.negated.into(),
         (_, Seen::Absent) if test.optional => Truth::False,
         (comparison, _) => {
-            let result = compare(comparison, seen, test.ignore_case);
+            let result = match comparison {
+                Comparison::WithField(operator, other) => {
+                    compare_fields(*operator, seen, facts.value(other), test.ignore_case)
+                }
+                _ => compare(comparison, seen, test.ignore_case),
+            };
             if test.negated { !result } else { result }
         }
     };
@@ -192,6 +201,22 @@ fn compare(comparison: &Comparison, seen: Seen<'_>, ignore_case: bool) -> Truth 
         (Comparison::InNothing, Seen::Bool(_) | Seen::Number(_)) => Truth::False,
         (Comparison::Contains(wanted), Seen::Container(list)) if matches!(list.value(), Value::List) => {
             Truth::any(list.children().map(|member| compare(wanted, Found::Value(member).into(), ignore_case)))
+        }
+        _ => Truth::Unknown,
+    }
+}
+
+fn compare_fields(operator: Operator, seen: Seen<'_>, other: Seen<'_>, ignore_case: bool) -> Truth {
+    match (operator, seen, other) {
+        (_, Seen::Absent | Seen::Unclear(_) | Seen::Container(_), _) => Truth::Unknown,
+        (Operator::In, _, Seen::Container(list)) if matches!(list.value(), Value::List) => Truth::any(
+            list.children().map(|it| compare_fields(Operator::Eq, seen, Found::Value(it).into(), ignore_case)),
+        ),
+        (Operator::Eq, Seen::Text(a), Seen::Text(b)) => (a == b || (ignore_case && same_but_for_case(a, b))).into(),
+        (Operator::Eq, Seen::Bool(a), Seen::Bool(b)) => (a == b).into(),
+        (Operator::Eq, Seen::Number(a), Seen::Number(b)) => a.compare(b).map(Ordering::is_eq).into(),
+        (Operator::Gt | Operator::Gte | Operator::Lt | Operator::Lte, _, Seen::Number(bound)) => {
+            compare(&Comparison::order(operator, bound), seen, false)
         }
         _ => Truth::Unknown,
     }

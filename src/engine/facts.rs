@@ -10,7 +10,8 @@ use super::{
     tool::Tool,
 };
 use crate::model::{
-    field::{ListField, OpenField, Root, TextField, WEEKDAYS},
+    field::{Field, ListField, OpenField, Root, TextField, WEEKDAYS},
+    number::Number,
     time::Millis,
 };
 
@@ -21,7 +22,11 @@ pub struct Facts<'a> {
     pub tool: &'a Tool,
     pub arguments: Cursor<'a>,
     context: Cursor<'a>,
-    now: Millis,
+    pub now: Millis,
+    /// `None` when deciding without state.
+    pub marks: Option<&'a [&'a str]>,
+    /// Set once a condition has asked for marks that it was not given.
+    pub missed_marks: Cell<bool>,
     held: OnceCell<Vec<&'a str>>,
     authority: OnceCell<Vec<&'a str>>,
     /// Lookups by the path's fingerprint: many rules read the same few arguments.
@@ -38,7 +43,18 @@ impl<'a> Facts<'a> {
         now: Millis,
     ) -> Self {
         let remembered = [const { Cell::new(None) }; REMEMBERED];
-        Self { subject, tool, arguments, context, now, held: OnceCell::new(), authority: OnceCell::new(), remembered }
+        Self {
+            subject,
+            tool,
+            arguments,
+            context,
+            now,
+            marks: None,
+            missed_marks: Cell::new(false),
+            held: OnceCell::new(),
+            authority: OnceCell::new(),
+            remembered,
+        }
     }
 
     #[inline]
@@ -67,15 +83,26 @@ impl<'a> Facts<'a> {
         match field {
             ListField::AgentCapabilities => self.held.get_or_init(|| names(self.subject.capabilities())),
             ListField::AuthorityCapabilities => self.authority.get_or_init(|| names(self.subject.authority())),
-            ListField::Marks => &[],
+            ListField::Marks => self.marks.unwrap_or_else(|| {
+                self.missed_marks.set(true);
+                &[]
+            }),
         }
     }
 
-    pub fn delegated(&self) -> bool {
-        !self.subject.chain.is_empty()
+    /// The value of a field that has one.
+    #[inline]
+    pub fn value(&self, field: &Field) -> Seen<'a> {
+        match field {
+            Field::Text(field) => Seen::Text(self.text(field)),
+            Field::Delegated => Seen::Bool(!self.subject.chain.is_empty()),
+            Field::Hour => Seen::Number(Number::Integer(self.local_time().hour().into())),
+            Field::Open(open @ OpenField { fingerprint: Some(fingerprint), .. }) => self.single(open, *fingerprint),
+            Field::Open(_) | Field::List(_) | Field::Each(..) => Seen::Absent,
+        }
     }
 
-    pub fn local_time(&self) -> jiff::civil::DateTime {
+    fn local_time(&self) -> jiff::civil::DateTime {
         self.subject.snapshot.settings.time_zone.to_datetime(self.now.to_jiff())
     }
 

@@ -1,4 +1,4 @@
-//! The enabled rules, filed so that a request meets only those that can apply to it.
+//! The enabled rules or limits, filed so that a request meets only those that can apply to it.
 //!
 //! A rule that requires a registry field to have one of some values is filed under each of them. Such
 //! fields are never unknown, so for any other value the rule is certainly false.
@@ -13,6 +13,7 @@ use crate::model::{
     condition::{Condition, Test},
     field::{Field, ListField, TextField},
     ids::Name,
+    limit::Limit,
     rule::{Rank, Rule},
 };
 
@@ -33,6 +34,18 @@ impl Conditional for Rule {
 
     fn order(&self) -> &Rank {
         &self.rank
+    }
+}
+
+impl Conditional for Limit {
+    type Order = Name;
+
+    fn when(&self) -> &Condition {
+        &self.when
+    }
+
+    fn order(&self) -> &Name {
+        &self.id
     }
 }
 

@@ -1,6 +1,6 @@
 //! Compiles the registry into a [`Snapshot`], and decides calls against it.
 //!
-//! A decision is a pure function of a snapshot, a [`Call`] and a time: there is no I/O and no clock here.
+//! A decision is a pure function of a snapshot, a [`Call`], a [`State`] and a time: there is no I/O and no clock here.
 //! Start with [`pipeline`].
 
 pub mod agent;
@@ -31,8 +31,9 @@ pub mod view;
 pub mod wire;
 
 pub use call::{Call, Json};
-pub use pipeline::decide;
+pub use pipeline::{decide, decide_with};
 pub use snapshot::{Settings, Snapshot};
+pub use state::State;
 pub use verdict::Verdict;
 
 /// A map whose copies share structure, so that a write costs what it changes.

@@ -23,7 +23,14 @@ pub fn why_unknown(condition: &Condition, facts: &Facts<'_>) -> String {
         Condition::Test(test) => {
             let mut first = None;
             test_truth(test, facts, &mut |seen, result| first = first.or((result == Truth::Unknown).then_some(seen)));
-            format!("{} must be {}, but {}", test.field, expected(test), instead(test, first.unwrap_or(Seen::Absent)))
+            let seen = first.unwrap_or(Seen::Absent);
+            match &test.comparison {
+                Comparison::WithField(_, other) => {
+                    let (field, other_is) = (&test.field, describe(facts.value(other)));
+                    format!("{field} ({}) cannot be compared with {other} ({other_is})", describe(seen))
+                }
+                _ => format!("{} must be {}, but {}", test.field, expected(test), instead(test, seen)),
+            }
         }
     }
 }

@@ -23,6 +23,7 @@ use super::{
 use crate::model::{
     Report, builtins,
     ids::Name,
+    limit::Limit,
     mcp::CAPABILITY_PREFIX,
     resource::{Item, Kind, Stored},
     rule::Rule,
@@ -37,6 +38,15 @@ pub struct Settings {
     pub max_argument_depth: usize,
     pub max_condition_depth: usize,
     pub passport_lifetime: Duration,
+    /// How long an approval waits for a person, and how long the answer stands.
+    pub approval_lifetime: Duration,
+    pub max_pending_approvals: usize,
+    /// Whether new approvals are queued for a webhook.
+    pub announce_approvals: bool,
+    /// For marks on an agent itself.
+    pub mark_lifetime: Duration,
+    /// How many budgets one limit may keep.
+    pub max_limit_keys: usize,
 }
 
 impl Default for Settings {
@@ -47,6 +57,11 @@ impl Default for Settings {
             max_argument_depth: 64,
             max_condition_depth: 32,
             passport_lifetime: Duration::from_mins(15),
+            approval_lifetime: Duration::from_hours(1),
+            max_pending_approvals: 100,
+            announce_approvals: false,
+            mark_lifetime: Duration::from_hours(24),
+            max_limit_keys: 100_000,
         }
     }
 }
@@ -64,6 +79,7 @@ pub struct Snapshot {
     tool_keys_by_id: Map<Name, Name>,
     pub rules: Index<Rule>,
     pub shadow_rules: Index<Rule>,
+    pub limits: Index<Limit>,
     sessions: Map<Name, Arc<Session>>,
     delegations: Map<Name, Arc<Delegation>>,
     /// By name and by id.
@@ -127,6 +143,10 @@ impl Snapshot {
                 rule if rule.shadow => self.shadow_rules.insert(rule.rank.id.clone(), rule),
                 rule => self.rules.insert(rule.rank.id.clone(), rule),
             },
+            Item::Limit(limit) => match Limit::parse(limit, report)? {
+                Limit { enabled: false, .. } => {}
+                limit => self.limits.insert(limit.id.clone(), limit),
+            },
             Item::ApiKey(key) => {
                 let key = ApiKey::compile(key, report)?;
                 self.keys.insert(key.secret, Arc::new(key));
@@ -172,6 +192,7 @@ impl Snapshot {
                 self.rules.remove(key);
                 self.shadow_rules.remove(key);
             }
+            Item::Limit(_) => self.limits.remove(key),
             Item::ApiKey(key) => drop(self.keys.remove(key.secret_sha256.first_chunk()?)),
             Item::Session(_) => self.holders.subtract(self.sessions.remove(key)?.grants.selected.as_slice()),
             Item::Delegation(_) => self.holders.subtract(self.delegations.remove(key)?.capabilities.as_slice()),

@@ -39,6 +39,7 @@ pub struct Tool {
     /// Empty unless a definition was approved.
     pub fingerprint: String,
     pub route: Option<Box<Route>>,
+    pub marks: Box<[Name]>,
     pub destinations: Option<Box<Destinations>>,
     /// Each path as it was written, and parsed unless it is [`EVERYTHING`].
     recorded: Box<[(String, Option<Path>)]>,
@@ -63,6 +64,10 @@ impl Tool {
                 path => Ok((text.clone(), path)),
             }
         });
+        let marks = report.each("marks", &tool.marks, |mark| match mark.contains('/') {
+            true => Err("a mark cannot hold a /".into()),
+            false => ids::check_name(mark),
+        });
         let route = tool.route.as_ref().and_then(|route| report.at("route", |report| Route::parse(route, report)));
         let (key, capability_id) = (key?, capability_id?);
         Some(Self {
@@ -78,6 +83,7 @@ impl Tool {
             mcp_server: tool.mcp_server.as_str().into(),
             fingerprint: tool.approved_fingerprint.clone(),
             route: route.map(Box::new),
+            marks: marks.into(),
             destinations,
             recorded: recorded.into(),
         })

@@ -1,8 +1,8 @@
 //! What the pipeline says about a call.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
-use super::{agent::Agent, tool::Tool};
+use super::{agent::Agent, state::Effects, tool::Tool};
 use crate::model::{
     pb::{self, Code, Decision},
     rule::Rule,
@@ -34,7 +34,7 @@ impl<'s> Answer<'s> {
     }
 }
 
-/// What the pipeline learned on its way, for the decision log.
+/// What the pipeline learned on its way, for the reply and the decision log.
 #[derive(Debug, Default)]
 pub struct Trail<'s> {
     pub agent: Option<&'s Agent>,
@@ -44,6 +44,14 @@ pub struct Trail<'s> {
     /// The JSON text of the tool's `record_arguments`, by path.
     pub recorded: Vec<(&'s str, String)>,
     pub shadow: Vec<pb::ShadowResult>,
+    pub approval_id: String,
+    pub retry_after: Duration,
+    /// The call was decided without state, and needs it. It has not been allowed.
+    pub needs_state: bool,
+    /// What the answer would change in the state.
+    pub effects: Option<Box<Effects>>,
+    /// An ALLOW that must not be told before the state behind it is durable.
+    pub relies_on_disk: bool,
 }
 
 #[derive(Debug)]

@@ -3,18 +3,16 @@
 //! Memory is the truth, so a job runs at once on the caller's thread. One thread commits whatever has changed,
 //! again and again: every job that ran during one commit shares the next.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{sync::Arc, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Job, Ledger, Tell, next_commit};
 use crate::{
     engine::state::State,
-    model::{Error, Result, error::Doing, time::Millis},
+    model::{Error, Result, error::Doing},
     store::{Head, Store},
 };
-
-const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Inner {
@@ -39,12 +37,12 @@ pub struct LocalLedger {
 }
 
 impl LocalLedger {
-    pub fn open(store: Box<dyn Store>, clock: fn() -> Millis) -> Result<Self> {
+    pub fn open(store: Box<dyn Store>) -> Result<Self> {
         let (stored, shared) = (store.load()?, Arc::new(Shared::default()));
         shared.inner.lock().state.load(stored.records).doing("load the ledger")?;
         let thread = thread::Builder::new().name("remit-ledger".into()).spawn({
             let shared = shared.clone();
-            move || shared.commit_until_closed(&*store, stored.head, clock)
+            move || shared.commit_until_closed(&*store, stored.head)
         });
         Ok(Self { shared, thread: Mutex::new(Some(thread.doing("start the ledger's thread")?)) })
     }
@@ -86,17 +84,16 @@ impl Drop for LocalLedger {
 }
 
 impl Shared {
-    fn commit_until_closed(&self, store: &dyn Store, mut head: Head, clock: fn() -> Millis) {
+    fn commit_until_closed(&self, store: &dyn Store, mut head: Head) {
         let mut inner = self.inner.lock();
         while inner.failure.is_none() {
-            inner.state.sweep(clock());
             let known = head;
             let (mut commit, waiting) = (next_commit(&mut inner.state, &mut head), std::mem::take(&mut inner.waiting));
             if commit.is_none() && waiting.is_empty() {
                 if inner.closing {
                     inner.failure = Some(Error::unavailable("Remit is shutting down"));
                 } else {
-                    self.work.wait_for(&mut inner, SWEEP_EVERY);
+                    self.work.wait(&mut inner);
                 }
                 continue;
             }

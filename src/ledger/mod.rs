@@ -22,6 +22,11 @@ pub trait Job: Send {
     /// Called at most once, with no other job running anywhere.
     fn run(&mut self, state: &mut State) -> Tell;
 
+    /// About how much memory it holds while it waits to run.
+    fn size(&self) -> usize {
+        256
+    }
+
     /// Called exactly once. After an error, what `run` did may or may not stand.
     fn finish(self: Box<Self>, outcome: Result<()>);
 }
@@ -45,6 +50,14 @@ impl dyn Ledger {
         let (answer, result) = oneshot::channel();
         self.submit(Box::new(Transaction { run: Some(run), value: None, answer }));
         async { result.await.doing("use the ledger")? }
+    }
+
+    /// [`Self::transact`] for what changes nothing, or nothing that a crash must not undo.
+    pub fn look<T: Send + 'static>(
+        &self,
+        run: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        self.transact(|state| (run(state), Tell::AtOnce))
     }
 }
 

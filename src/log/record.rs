@@ -54,7 +54,6 @@ pub struct Entries {
 pub struct Stamp<'a> {
     pub decision_id: &'a str,
     pub time: Millis,
-    pub actor: &'a str,
     pub revision: u64,
 }
 
@@ -70,7 +69,7 @@ impl Entries {
         let agent = trail.agent.map_or_else(|| short(call.principal.unwrap_or(call.agent)), |agent| &agent.name);
         let mut out = Writer(&mut self.bytes);
         out.text(field::DECISION_ID, stamp.decision_id);
-        out.text(field::ACTOR, stamp.actor);
+        out.text(field::ACTOR, call.actor);
         out.text(field::REQUEST_ID, short(call.request_id));
         out.text(field::AGENT, agent);
         out.text(field::TOOL, short(call.tool));
@@ -87,6 +86,7 @@ impl Entries {
         }
         out.text(field::SESSION_ID, short(call.session_id));
         out.text(field::DELEGATION_ID, trail.delegation_id.unwrap_or(short(call.delegation_id)));
+        out.text(field::APPROVAL_ID, &trail.approval_id);
         message::encode_repeated(field::SHADOW, &trail.shadow, out.0);
         let length = (self.bytes.len() - start) as u32;
         self.index.push(Entry { length, agent_tag: short_hash(agent.as_bytes()), time: stamp.time });

@@ -8,6 +8,7 @@ use regex_syntax::hir::{Hir, Look};
 use serde_json::Value;
 
 use super::{
+    field::Field,
     folder::Folders,
     host::HostPatterns,
     ids::Name,
@@ -114,6 +115,8 @@ pub enum Comparison {
     Exists,
     PathWithin(Folders),
     HostIn(Box<HostPatterns>),
+    /// `eq`, `in` or an order, against another field.
+    WithField(Operator, Box<Field>),
 }
 
 /// The type of value that a comparison can answer for.
@@ -144,7 +147,6 @@ impl Comparison {
             (_, None) => return Err("is required; to test for a missing value, use not_exists".into()),
             (_, Some(value)) => value,
         };
-        let order = |side, inclusive| Ok(Self::Order { bound: number(value)?, side, inclusive });
         match operator {
             Operator::Eq | Operator::Contains if value.is_array() => {
                 Err("must be a single value, not a list; to match any of several, use in".into())
@@ -156,10 +158,7 @@ impl Comparison {
                 Value::Object(_) => Err("must be a list, not an object".into()),
                 _ => Err(format!("must be a list; write [{}], or use eq", text::clip(&value.to_string(), 80))),
             },
-            Operator::Gt => order(Ordering::Greater, false),
-            Operator::Gte => order(Ordering::Greater, true),
-            Operator::Lt => order(Ordering::Less, false),
-            Operator::Lte => order(Ordering::Less, true),
+            Operator::Gt | Operator::Gte | Operator::Lt | Operator::Lte => Ok(Self::order(operator, number(value)?)),
             Operator::StartsWith => cased(value, ignore_case).map(Self::StartsWith),
             Operator::EndsWith => cased(value, ignore_case).map(Self::EndsWith),
             Operator::Matches => whole_string_regex(&cased(value, false)?, ignore_case).map(Self::Matches),
@@ -172,6 +171,23 @@ impl Comparison {
                 Ok(Self::HostIn(patterns))
             }
             Operator::Exists => Ok(Self::Exists),
+        }
+    }
+
+    /// For `gt`, `gte`, `lt` or `lte`.
+    pub fn order(operator: Operator, bound: Number) -> Self {
+        let side = if matches!(operator, Operator::Gt | Operator::Gte) { Ordering::Greater } else { Ordering::Less };
+        Self::Order { bound, side, inclusive: matches!(operator, Operator::Gte | Operator::Lte) }
+    }
+
+    pub fn with_field(operator: Operator, name: &str) -> Result<Self, String> {
+        match (operator, Field::parse(name)?) {
+            (_, field) if !field.is_single() => Err(format!("{field} has many values; name a field that has one")),
+            (Operator::In, field) if !matches!(field, Field::Open(_)) => Err(format!("{field} is not a list; use eq")),
+            (Operator::Eq | Operator::In | Operator::Gt | Operator::Gte | Operator::Lt | Operator::Lte, field) => {
+                Ok(Self::WithField(operator, Box::new(field)))
+            }
+            _ => Err("works with eq, neq, in, not_in, gt, gte, lt and lte".into()),
         }
     }
 
@@ -203,7 +219,8 @@ impl Comparison {
         match self {
             Self::InNumbers(_) | Self::Order { .. } => Wants::Number,
             Self::InBools(_) => Wants::Bool,
-            Self::InNothing | Self::Exists => Wants::Anything,
+            Self::InNothing | Self::Exists | Self::WithField(Operator::Eq | Operator::In, _) => Wants::Anything,
+            Self::WithField(..) => Wants::Number,
             Self::Contains(member) => member.wants(),
             _ => Wants::Text,
         }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::{
     Report,
     comparison::{Comparison, Operator, Wants},
-    field::{Field, ListField, TextField},
+    field::{Field, ListField, Root, TextField},
     ids::Name,
     json, mcp,
     number::Number,
@@ -34,6 +34,14 @@ pub struct Test {
 }
 
 const GROUPS: [&str; 3] = ["and", "or", "not"];
+
+impl Test {
+    /// Its field, and the one that it compares that with.
+    pub fn fields(&self) -> impl Iterator<Item = &Field> {
+        let other = if let Comparison::WithField(_, other) = &self.comparison { Some(&**other) } else { None };
+        [&self.field].into_iter().chain(other)
+    }
+}
 
 impl Condition {
     /// No condition means always.
@@ -94,6 +102,7 @@ fn parse_node<'a>(node: &'a pb::Condition, ids: &mut HashSet<&'a str>, report: &
     let strays = [
         ("field", !node.field.is_empty()),
         ("value", node.value.is_some() || !node.value_json.is_empty()),
+        ("value_field", !node.value_field.is_empty()),
         ("optional", node.optional),
         ("ignore_case", node.ignore_case),
     ];
@@ -121,8 +130,11 @@ fn parse_test(node: &pb::Condition, report: &mut Report) -> Option<Test> {
     let field = report.check("field", Field::parse(&node.field));
     let (operator, negated) = report.check("operator", Operator::parse(&node.operator))?;
     let value = json::either("value", node.value.as_ref().map(json::from_proto), &node.value_json);
-    let comparison = value.and_then(|value| Comparison::new(operator, value.as_ref(), node.ignore_case));
-    let comparison = report.check("value", comparison)?;
+    let comparison = match (report.check("value", value)?, node.value_field.as_str()) {
+        (value, "") => report.check("value", Comparison::new(operator, value.as_ref(), node.ignore_case))?,
+        (None, name) => report.check("value_field", Comparison::with_field(operator, name))?,
+        (Some(_), _) => return report.check("value_field", Err("give value or value_field, not both".into())),
+    };
     if node.ignore_case && matches!(comparison.wants(), Wants::Number | Wants::Bool) {
         report.error("ignore_case", "applies only to comparisons of text; leave it out");
     }
@@ -135,6 +147,13 @@ fn parse_test(node: &pb::Condition, report: &mut Report) -> Option<Test> {
 
 /// A registry field has a known type, so a comparison that could never answer is refused.
 fn fits_field(Test { field, comparison, .. }: &Test) -> Result<(), String> {
+    // Both lengths would be the caller's to choose, and the work their product.
+    if let Comparison::WithField(_, other) = comparison
+        && matches!(&**other, Field::Open(other) if other.root != Root::GrantConfig)
+        && !field.is_single()
+    {
+        return Err("[any] and [all] compare only with the registry or grant.config, not with the call itself".into());
+    }
     let has = match field {
         Field::Open(_) => return Ok(()),
         Field::List(_) if !matches!(comparison, Comparison::Contains(_) | Comparison::Exists) => {

@@ -127,6 +127,13 @@ impl Field {
         Err(unknown(name))
     }
 
+    pub fn is_single(&self) -> bool {
+        match self {
+            Self::Open(open) => open.fingerprint.is_some(),
+            _ => self.list().is_none(),
+        }
+    }
+
     /// The list that this field reads, whole or by element.
     pub fn list(&self) -> Option<ListField> {
         match self {

@@ -1,6 +1,6 @@
 //! Ids that Remit makes, and the names that users choose.
 
-use ulid::Ulid;
+use ulid::{ULID_LEN, Ulid};
 
 use super::{text::quoted, time::Millis};
 
@@ -9,6 +9,7 @@ pub const TOOL: &str = "tool_";
 pub const API_KEY: &str = "key_";
 pub const SESSION: &str = "ses_";
 pub const DELEGATION: &str = "dlg_";
+pub const APPROVAL: &str = "apr_";
 pub const DECISION: &str = "dec_";
 
 /// The longest name, key or id. It keeps the store's keys and the log's records small.
@@ -51,4 +52,24 @@ pub fn is_conventional_capability(id: &str) -> bool {
         !word.is_empty() && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
     };
     id.contains('.') && id.split('.').all(word)
+}
+
+/// On the stack, since there is one for every call.
+pub struct DecisionId([u8; DECISION.len() + ULID_LEN]);
+
+impl DecisionId {
+    #[inline]
+    pub fn new(now: Millis) -> Self {
+        let mut id = Self([0; _]);
+        if let Some((prefix, rest)) = id.0.split_last_chunk_mut() {
+            prefix.copy_from_slice(DECISION.as_bytes());
+            ulid_at(now).array_to_str(rest);
+        }
+        id
+    }
+
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
 }

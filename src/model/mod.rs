@@ -3,6 +3,7 @@
 //! Protobuf messages ([`pb`]) are the one schema. They become the types of this module once, when they
 //! are written, and every fault found on the way goes into a [`Report`] with its place.
 
+pub mod amount;
 pub mod builtins;
 pub mod comparison;
 pub mod condition;
@@ -13,6 +14,7 @@ pub mod host;
 pub mod ids;
 pub mod json;
 pub mod keys;
+pub mod limit;
 pub mod mcp;
 pub mod number;
 pub mod path;

@@ -90,6 +90,7 @@ stored! {
     Delegation(id, "delegation"),
     SigningKey(id, "signing_key"),
     McpServer(name, "mcp_server"),
+    Limit(id, "limit"),
 }
 
 impl Item {

@@ -15,8 +15,7 @@ use futures_util::TryFutureExt;
 use self::format::Part;
 use super::{Caller, Control, audit, now};
 use crate::{
-    engine::state::Record,
-    ledger::Tell,
+    engine::state::{Record, State},
     log::{query::Order, segment},
     model::{Error, ErrorKind, Result, builtins, error::Doing, pb, resource::Kind, scope::Scope},
     store::{Commit, Head, Store, files},
@@ -37,7 +36,7 @@ pub async fn start(control: &Control, caller: &Caller, request: pb::BackupReques
             "a backup holds the keys that sign passports, so it needs an API key with every scope",
         ));
     }
-    let ledger = control.ledger.transact(|state| (state.records(), Tell::AtOnce));
+    let ledger = control.ledger.look(State::records);
     ledger.map_ok(|ledger| Started { ledger, with_decisions: !request.skip_decisions }).await
 }
 

@@ -101,7 +101,7 @@ macro_rules! api {
     )*};
 }
 
-replies!(WriteReply, ApplyReply, SyncMcpToolsReply, ApproveMcpToolsReply);
+replies!(WriteReply, ApplyReply, SyncMcpToolsReply, ApproveMcpToolsReply, ApprovalReply, MarksReply);
 
 api! {
     Capability { capability, CapabilityRequest, CapabilityReply, CapabilityList }
@@ -109,6 +109,7 @@ api! {
     Tool { tool, ToolRequest, ToolReply, ToolList }
     Rule { rule, RuleRequest, RuleReply, RuleList }
     McpServer { mcp_server, McpServerRequest, McpServerReply, McpServerList }
+    Limit { limit, LimitRequest, LimitReply, LimitList }
     Session { session, SessionRequest, SessionReply, SessionList }
     Delegation { delegation, DelegationRequest, DelegationReply, DelegationList }
     ApiKey { api_key, ApiKeyRequest, ApiKeyReply hiding secret, ApiKeyList }

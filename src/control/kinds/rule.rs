@@ -1,4 +1,4 @@
-//! Rules.
+//! Rules and limits.
 
 use super::Managed;
 use crate::{
@@ -16,6 +16,19 @@ impl Managed for pb::Rule {
 
     fn link(&self, transaction: &mut Transaction<'_>) {
         transaction.at("when", |transaction| warnings::of_rule(&self.id, transaction));
+    }
+}
+
+impl Managed for pb::Limit {
+    const WRITERS: &'static [Scope] = &[Scope::PolicyManage];
+
+    fn prepare(&mut self, _existing: Option<&Self>, transaction: &mut Transaction<'_>) {
+        self.enabled.get_or_insert(true);
+        check_depth("when", self.when.as_ref(), transaction);
+    }
+
+    fn link(&self, transaction: &mut Transaction<'_>) {
+        warnings::of_limit(&self.id, transaction);
     }
 }
 

@@ -7,13 +7,8 @@ use serde_json::json;
 use super::{
     entries::{Common, Noun, Target},
     remote::Remote,
-    table,
-    values::read_text,
 };
-use crate::{
-    edges::bundle_file::parse,
-    model::{Error, ErrorKind, Result},
-};
+use crate::model::Result;
 
 const TOOL: Noun = Noun {
     names: ("Tool", "Tools"),
@@ -67,6 +62,9 @@ pub enum Tools {
         /// An argument that the decision log keeps. Repeat it for more
         #[arg(long = "record-argument", value_name = "PATH")]
         record_arguments: Vec<String>,
+        /// A mark that its calls leave on the session. Repeat it for more
+        #[arg(long = "mark", value_name = "MARK")]
+        marks: Vec<String>,
     },
     #[command(flatten)]
     Common(Common),
@@ -92,11 +90,12 @@ impl Tools {
                 destinations,
                 destination_arguments,
                 record_arguments,
+                marks,
             } => {
                 let tool = json!({
                     "key": key, "required_capability": capability, "name": name, "endpoint": endpoint, "risk": risk,
                     "destinations": destinations, "destination_arguments": destination_arguments,
-                    "record_arguments": record_arguments,
+                    "record_arguments": record_arguments, "marks": marks,
                 });
                 return TOOL.create(remote, tool).await;
             }
@@ -165,20 +164,7 @@ pub enum Rules {
 impl Rules {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Put { file } => {
-                let documents = parse::documents(&file, &read_text(&file)?);
-                let mut documents = documents.map_err(|it| Error { kind: ErrorKind::Invalid, problems: vec![it] })?;
-                documents.retain(|document| !document.is_null());
-                let [rule] = documents.as_slice() else {
-                    return Err(Error::invalid(
-                        file.display().to_string(),
-                        "must hold one rule; for more, use `remit apply`",
-                    ));
-                };
-                remote
-                    .write("PutRule", json!({"rule": rule}), |it| format!("Stored the rule {}", table::cell(it, "id")))
-                    .await
-            }
+            Self::Put { file } => RULE.put(remote, &file).await,
             Self::Common(command) => RULE.run(remote, command).await,
             Self::Disable(target) => RULE.set(remote, target, ("enabled", "false"), "Disabled").await,
             Self::Enable(target) => RULE.set(remote, target, ("enabled", "true"), "Enabled").await,

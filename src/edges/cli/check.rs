@@ -7,14 +7,14 @@ use std::{
 
 use super::output;
 use crate::{
-    control::{decider::Batch, now},
+    control::{now, reply::Reply},
     edges::{
         bundle_file::BundleFiles,
         json::request::{Request, write_reply},
         server::settings::{Flags, ServerSettings},
     },
-    engine::api_key::ApiKey,
-    model::{Error, ErrorKind, Result, error::Doing},
+    engine::{State, decide_with},
+    model::{Error, ErrorKind, Result, error::Doing, ids::DecisionId},
 };
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -55,21 +55,25 @@ impl Check {
         files.locate(warnings).iter().for_each(|warning| output::note("warning", warning));
         drop((files, compiled.changes));
 
-        let (key, limit) = (ApiKey::system(), settings.max_request_bytes());
+        let (snapshot, mut state, limit) = (compiled.snapshot, State::default(), settings.max_request_bytes());
         let mut input = BufReader::with_capacity(BUFFER_BYTES, io::stdin().lock());
         let (mut line, mut replies) = (Vec::new(), Vec::new());
         while let Some(fits) = read_line(&mut input, limit, &mut line).doing("read stdin")? {
             if !line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii().is_empty() {
                 let too_long = || Request::refused(&format!("its size is over the limit of {limit} bytes"));
                 let request = if fits { Request::parse(&line) } else { too_long() };
-                let mut batch = Batch::offline(&compiled.snapshot, &key, now());
-                batch.decide(request.call(), |reply| write_reply(reply, &mut replies));
+                let (call, now) = (request.call(), now());
+                let verdict = decide_with(&snapshot, &call, now, &mut state);
+                write_reply(Reply::new(&call, &verdict, snapshot.revision, &DecisionId::new(now)), &mut replies);
                 replies.push(b'\n');
             }
             // Before a read that may block, since the other end may be waiting for these replies.
             if replies.len() >= BUFFER_BYTES || !input.buffer().contains(&b'\n') {
                 output::write(&replies)?;
                 replies.clear();
+                while state.sweep(&snapshot, now()) {}
+                // Nothing stores them, and the list of changes would only grow.
+                state.take_changes();
             }
         }
         Ok(())

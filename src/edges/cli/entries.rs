@@ -1,14 +1,19 @@
 //! `list`, `get`, `update` and `delete`, for every kind of stored thing.
 
+use std::path::Path;
+
 use prost_reflect::Kind;
 use serde_json::{Map, Value, json};
 
 use super::{
     remote::Remote,
     table::{self, Columns},
-    values::{json_or_yaml, pair},
+    values::{json_or_yaml, pair, read_text},
 };
-use crate::model::{Error, Result, schema};
+use crate::{
+    edges::bundle_file::parse,
+    model::{Error, ErrorKind, Result, schema},
+};
 
 /// How the API and the tables name one kind of thing.
 pub struct Noun {
@@ -81,6 +86,20 @@ impl Noun {
         let name = |reply: &Value| table::cell(reply, self.columns.first().unwrap_or(&"id"));
         let done = |reply: &Value| format!("Created the {} {}", self.word(), name(reply));
         remote.write(&format!("Create{}", self.names.0), json!({self.field: item}), done).await
+    }
+
+    pub async fn put(&self, remote: &Remote, file: &Path) -> Result<()> {
+        let documents = parse::documents(file, &read_text(file)?);
+        let mut documents = documents.map_err(|it| Error { kind: ErrorKind::Invalid, problems: vec![it] })?;
+        documents.retain(|document| !document.is_null());
+        let [item] = documents.as_slice() else {
+            return Err(Error::invalid(
+                file.display().to_string(),
+                format!("must hold one {}; for more, use `remit apply`", self.word()),
+            ));
+        };
+        let done = |reply: &Value| format!("Stored the {} {}", self.word(), table::cell(reply, "id"));
+        remote.write(&format!("Put{}", self.names.0), json!({self.field: item}), done).await
     }
 
     pub async fn delete(&self, remote: &Remote, Target { id }: Target, done: &str) -> Result<()> {

@@ -11,6 +11,7 @@ mod entries;
 mod history;
 mod output;
 mod remote;
+mod state;
 mod storage;
 mod table;
 mod values;
@@ -77,6 +78,17 @@ enum Command {
     /// Narrowed authority, for a bounded time
     #[command(subcommand)]
     Delegations(authority::Delegations),
+    /// Calls that wait for a person
+    #[command(subcommand)]
+    Approvals(state::Approvals),
+    /// Budgets. With no subcommand, shows how much of each is used
+    Limits {
+        #[command(subcommand)]
+        command: Option<state::Limits>,
+    },
+    /// What allowed calls have left on agents and sessions
+    #[command(subcommand)]
+    Marks(state::Marks),
     /// API keys, and the key that signs passports
     #[command(subcommand)]
     Keys(authority::Keys),
@@ -134,6 +146,9 @@ async fn run(Cli { command, connect, output }: Cli) -> Result<ExitCode> {
         Command::Rules(command) => command.run(&remote()?).await?,
         Command::Sessions(command) => command.run(&remote()?).await?,
         Command::Delegations(command) => command.run(&remote()?).await?,
+        Command::Approvals(command) => command.run(&remote()?).await?,
+        Command::Limits { command } => command.unwrap_or_default().run(&remote()?).await?,
+        Command::Marks(command) => command.run(&remote()?).await?,
         Command::Keys(command) => command.run(remote).await?,
         Command::Audit(command) => return command.run(&remote()?).await,
         Command::Decisions(command) => command.run(&remote()?).await?,

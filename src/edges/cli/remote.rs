@@ -66,7 +66,17 @@ impl Remote {
     }
 
     /// Prints up to `limit` items, from as many pages as that takes.
-    pub async fn list(&self, name: &str, mut request: Value, limit: usize, columns: Columns) -> Result<()> {
+    pub async fn list(&self, name: &str, request: Value, limit: usize, columns: Columns) -> Result<()> {
+        self.list_with(name, request, limit, |items| table::print(columns, items)).await
+    }
+
+    pub async fn list_with(
+        &self,
+        name: &str,
+        mut request: Value,
+        limit: usize,
+        print: impl Fn(&[Value]) -> Result<()>,
+    ) -> Result<()> {
         let mut items = Vec::new();
         let mut page = loop {
             set(&mut request, "page_size", (limit - items.len()).min(PAGE_SIZE));
@@ -81,18 +91,22 @@ impl Remote {
             set(&mut page, "items", items);
             return output::json(&page);
         }
-        table::print(columns, &items)?;
+        print(&items)?;
         page.get("next_page_token").inspect(|_| output::note("note", "there are more; raise --limit, or filter"));
         Ok(())
     }
 
     /// Prints each item of a stream on a line of its own.
     pub async fn follow(&self, name: &str, request: Value, columns: Columns) -> Result<()> {
+        self.follow_with(name, request, |item| output::line(table::row(columns, item).join("  ").trim_end())).await
+    }
+
+    pub async fn follow_with(&self, name: &str, request: Value, print: impl Fn(&Value) -> Result<()>) -> Result<()> {
         let mut items = self.stream(name, &request).await?;
         while let Some(item) = items.try_next().await? {
             match self.output {
                 Output::Json => output::write(format!("{item}\n").as_bytes())?,
-                Output::Text => output::line(table::row(columns, &item).join("  ").trim_end())?,
+                Output::Text => print(&item)?,
             }
         }
         Ok(())

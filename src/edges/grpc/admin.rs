@@ -7,12 +7,13 @@ use tonic::{Request, Response, Status};
 use super::{Shared, auth, streams};
 use crate::{
     control::{
-        bundle, entries, grants, history,
+        approvals, bundle, entries, grants, history,
         idempotency::Write,
         kinds::{Managed, api_key},
-        listing, mcp, signing,
+        listing, marks, mcp, signing, usage,
     },
     model::{
+        error::Doing,
         pb::{admin_service_server::AdminService, *},
         scope::Scope,
     },
@@ -24,6 +25,7 @@ macro_rules! admin_service {
     (
         reads { $($read:ident($read_request:ty) -> $read_reply:ty = $reader:expr;)* }
         writes { $($write:ident($request:ty) -> $reply:ty = $run:expr, $scopes:expr;)* }
+        ledger { $($use:ident($use_request:ty) -> $use_reply:ty = $user:expr;)* }
         streams { $($stream:ident($stream_request:ty) -> $stream_type:ident<$item:ty> = $streamer:expr;)* }
     ) => {
         #[tonic::async_trait]
@@ -37,6 +39,13 @@ macro_rules! admin_service {
                 let (caller, request) = auth::split(request)?;
                 let write = Write { name: stringify!($write), scopes: $scopes, run: $run };
                 Ok(Response::new(self.0.control.write(caller, write, request).await?))
+            })*
+
+            $(async fn $use(&self, request: Request<$use_request>) -> Result<Response<$use_reply>, Status> {
+                let ((caller, request), shared) = (auth::split(request)?, self.0.clone());
+                // On a task of its own, so that a caller who hangs up cannot stop it between two stores.
+                let done = tokio::spawn(async move { $user(&shared.control, caller, request).await });
+                Ok(Response::new(done.await.doing("finish the call")??))
             })*
 
             $(type $stream_type = streams::Stream<$item>;
@@ -56,6 +65,7 @@ admin_service! {
         get_tool(GetRequest) -> ToolReply = entries::get::<Tool>;
         get_rule(GetRequest) -> RuleReply = entries::get::<Rule>;
         get_mcp_server(GetRequest) -> McpServerReply = entries::get::<McpServer>;
+        get_limit(GetRequest) -> LimitReply = entries::get::<Limit>;
         get_session(GetRequest) -> SessionReply = entries::get::<Session>;
         get_delegation(GetRequest) -> DelegationReply = entries::get::<Delegation>;
         get_api_key(GetRequest) -> ApiKeyReply = entries::get::<ApiKey>;
@@ -65,6 +75,7 @@ admin_service! {
         list_tools(ListRequest) -> ToolList = listing::list::<Tool>;
         list_rules(ListRequest) -> RuleList = listing::list::<Rule>;
         list_mcp_servers(ListRequest) -> McpServerList = listing::list::<McpServer>;
+        list_limits(ListRequest) -> LimitList = listing::list::<Limit>;
         list_sessions(ListRequest) -> SessionList = listing::list::<Session>;
         list_delegations(ListRequest) -> DelegationList = listing::list::<Delegation>;
         list_api_keys(ListRequest) -> ApiKeyList = listing::list::<ApiKey>;
@@ -96,6 +107,11 @@ admin_service! {
         update_rule(RuleRequest) -> RuleReply = entries::update::<Rule>, Rule::WRITERS;
         delete_rule(DeleteRequest) -> WriteReply = entries::delete::<Rule>, Rule::WRITERS;
 
+        create_limit(LimitRequest) -> LimitReply = entries::create::<Limit>, Limit::WRITERS;
+        put_limit(LimitRequest) -> LimitReply = entries::put::<Limit>, Limit::WRITERS;
+        update_limit(LimitRequest) -> LimitReply = entries::update::<Limit>, Limit::WRITERS;
+        delete_limit(DeleteRequest) -> WriteReply = entries::delete::<Limit>, Limit::WRITERS;
+
         create_mcp_server(McpServerRequest) -> McpServerReply = entries::create::<McpServer>, &[Scope::ToolManage];
         update_mcp_server(McpServerRequest) -> McpServerReply = entries::update::<McpServer>, McpServer::WRITERS;
         delete_mcp_server(DeleteRequest) -> WriteReply = entries::delete::<McpServer>, &[Scope::ToolManage];
@@ -117,7 +133,17 @@ admin_service! {
 
         apply(ApplyRequest) -> ApplyReply = bundle::apply, bundle::WRITERS;
     }
+    ledger {
+        list_limit_usage(LimitUsageQuery) -> LimitUsageList = usage::list;
+        list_approvals(ApprovalQuery) -> ApprovalList = approvals::list;
+        get_approval(GetRequest) -> ApprovalReply = approvals::get;
+        approve(ResolveApprovalRequest) -> ApprovalReply = approvals::approve;
+        deny(ResolveApprovalRequest) -> ApprovalReply = approvals::deny;
+        list_marks(MarksRequest) -> MarksReply = marks::list;
+        clear_marks(MarksRequest) -> MarksReply = marks::clear;
+    }
     streams {
+        watch_approvals(ApprovalQuery) -> WatchApprovalsStream<Approval> = streams::watch_approvals;
         tail_audit_events(AuditQuery) -> TailAuditEventsStream<AuditEvent> = streams::tail;
         tail_decisions(AuditQuery) -> TailDecisionsStream<DecisionRecord> = streams::tail;
         backup(BackupRequest) -> BackupStream<BackupChunk> = streams::backup;

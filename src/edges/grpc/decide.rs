@@ -6,23 +6,36 @@
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, future::BoxFuture, stream};
+use futures_util::{
+    FutureExt, Stream, StreamExt,
+    future::{BoxFuture, OptionFuture},
+    stream::{self, BoxStream, FuturesUnordered},
+};
+use prost::Message;
 use tonic::{Status, Streaming, server::Grpc};
+use tonic_prost::ProstCodec;
 use tower::{Service, service_fn};
 
-use super::{Request, Response, Shared, auth, raw::Raw, shutting_down};
+use super::{Boxed, Request, Response, Shared, auth, raw::Raw, shutting_down};
 use crate::{
-    control::{Caller, require_any},
+    control::{
+        Caller, approvals,
+        decider::{Decided, Later},
+        require_any,
+    },
     edges::server::traces::TRACEPARENT,
     engine::Call,
     model::scope::Scope,
 };
 
 pub const UNARY: &str = "/remit.v1.DecideService/Decide";
+pub const AWAIT_APPROVAL: &str = "/remit.v1.DecideService/AwaitApproval";
 pub const STREAM: &str = "/remit.v1.DecideService/DecideStream";
 
 /// The most calls that are decided without giving other connections a turn.
 const MAX_BATCH: usize = 256;
+/// With this many answers waiting for the ledger, a stream is not read.
+const MAX_WAITING: usize = 4096;
 const USUAL_REPLY_BYTES: usize = 128;
 
 pub fn service(
@@ -63,29 +76,93 @@ async fn open(
 ) -> Result<tonic::Response<impl Stream<Item = Result<Bytes, Status>>>, Status> {
     let (caller, calls) = auth::split(request)?;
     require_any(&caller.key, &[Scope::Decide])?;
-    let batches = calls.ready_chunks(MAX_BATCH).take_until(Box::pin(shared.clone().drained()));
-    let answers = stream::unfold((shared, caller, batches), |(shared, caller, mut batches)| async move {
-        let answers = match batches.next().await {
-            Some(batch) => answer(&shared, &caller, batch).await,
-            None if batches.take_result().is_some() => vec![Err(shutting_down())],
-            None => return None,
-        };
-        Some((stream::iter(answers), (shared, caller, batches)))
-    });
+    let calls = Some(calls.ready_chunks(MAX_BATCH).boxed());
+    let answers = Answers {
+        drained: shared.clone().drained().boxed(),
+        shared,
+        caller,
+        calls,
+        waiting: FuturesUnordered::new(),
+        last: None,
+    };
+    let answers =
+        stream::unfold(answers, |mut answers| async move { Some((stream::iter(answers.next().await?), answers)) });
     Ok(tonic::Response::new(answers.flatten()))
 }
 
-async fn answer(shared: &Shared, caller: &Caller, calls: Vec<Result<Bytes, Status>>) -> Vec<Result<Bytes, Status>> {
-    let mut replies = Vec::with_capacity(calls.len() * USUAL_REPLY_BYTES);
-    let sizes = shared.control.decide(caller, calls.len(), |batch| {
-        let mut decide = |message: Bytes| {
-            let start = replies.len();
-            batch.decide(Call::decode(&message), |reply| reply.encode(&mut replies));
-            replies.len() - start
-        };
-        calls.into_iter().map(|call| call.map(&mut decide)).collect::<Vec<_>>()
-    });
-    let sizes = sizes.await.unwrap_or_else(|error| vec![Err(error.into())]);
-    let mut replies = Bytes::from(replies);
-    sizes.into_iter().map(|size| size.map(|size| replies.split_to(size))).collect()
+type Messages = Vec<Result<Bytes, Status>>;
+
+/// One open stream.
+struct Answers {
+    shared: Arc<Shared>,
+    caller: Caller,
+    drained: BoxFuture<'static, ()>,
+    /// `None` once no more will be read.
+    calls: Option<BoxStream<'static, Messages>>,
+    /// Answers that wait for the ledger. Later ones overtake them.
+    waiting: FuturesUnordered<Later>,
+    /// The error that ends the stream, once what waits has been answered.
+    last: Option<Status>,
+}
+
+impl Answers {
+    async fn next(&mut self) -> Option<Messages> {
+        loop {
+            let (is_open, has_room) = (self.calls.is_some(), self.waiting.len() < MAX_WAITING);
+            tokio::select! {
+                biased;
+                Some(first) = self.waiting.next(), if !self.waiting.is_empty() => {
+                    let ready = std::iter::from_fn(|| self.waiting.next().now_or_never()?);
+                    return Some([first].into_iter().chain(ready).map(|it| Ok(it.response.encode_to_vec().into())).collect());
+                }
+                () = &mut self.drained, if is_open => self.end(Some(shutting_down())),
+                Some(calls) = OptionFuture::from(self.calls.as_mut().map(StreamExt::next)), if has_room => match calls {
+                    Some(calls) => return Some(self.answer(calls).await),
+                    None => self.end(None),
+                },
+                else => return Some(vec![Err(self.last.take()?)]),
+            }
+        }
+    }
+
+    fn end(&mut self, status: Option<Status>) {
+        (self.calls, self.last) = (None, status);
+    }
+
+    async fn answer(&mut self, calls: Messages) -> Messages {
+        let (mut replies, mut sizes) =
+            (Vec::with_capacity(calls.len() * USUAL_REPLY_BYTES), Vec::with_capacity(calls.len()));
+        let decided = self.shared.control.decide(&self.caller, calls.len(), |batch| {
+            calls.into_iter().try_for_each(|message| {
+                let start = replies.len();
+                match batch.decide(Call::decode(&message?), |reply| reply.encode(&mut replies)) {
+                    Decided::Now(()) => sizes.push(replies.len() - start),
+                    Decided::Later(later, _) => self.waiting.push(later),
+                }
+                Ok(())
+            })
+        });
+        if let Err(status) = decided.await.unwrap_or_else(|error| Err(error.into())) {
+            self.end(Some(status));
+        }
+        let mut replies = Bytes::from(replies);
+        sizes.into_iter().map(|size| Ok(replies.split_to(size))).collect()
+    }
+}
+
+pub fn await_approval(shared: &Arc<Shared>) -> Boxed {
+    let shared = shared.clone();
+    Boxed::new(service_fn(move |request: Request| {
+        let shared = shared.clone();
+        let wait = service_fn(move |request| {
+            let shared = shared.clone();
+            async move {
+                let (caller, request) = auth::split(request)?;
+                let waited =
+                    shared.draining.run_until_cancelled(approvals::wait(&shared.control, caller, request)).await;
+                Ok(tonic::Response::new(waited.ok_or_else(shutting_down)??))
+            }
+        });
+        async move { Ok(Grpc::new(ProstCodec::default()).unary(wait, request).await) }
+    }))
 }

@@ -117,6 +117,7 @@ impl Router {
         let handshake = HandshakeServiceServer::new(handshake::Handshake(shared.clone()));
         let others = vec![
             ("/remit.v1.AdminService/", keyed(apart(Boxed::new(admin)))),
+            (decide::AWAIT_APPROVAL, keyed(apart(decide::await_approval(shared)))),
             ("/remit.v1.HandshakeService/", keyed(apart(Boxed::new(handshake)))),
             ("/grpc.health.v1.Health/", apart(Boxed::new(health))),
             ("/grpc.reflection.v1.", apart(Boxed::new(reflection().build_v1().doing("start reflection")?))),

@@ -14,7 +14,7 @@ use tonic::Status;
 use super::Shared;
 use crate::{
     control::{
-        Caller, backup,
+        Caller, approvals, backup,
         history::{Recorded, Search},
     },
     model::{Result, pb},
@@ -45,6 +45,20 @@ pub async fn tail<T: Recorded>(shared: Arc<Shared>, caller: Caller, query: pb::A
         let (records, next) = look(next).await?;
         let is_behind = records.len() > BEHIND;
         Ok::<_, Status>(Some((stream::iter(records).map(Ok), (look, next, is_behind))))
+    });
+    Ok(stream::iter(first).map(Ok).chain(later.try_flatten()).boxed())
+}
+
+pub async fn watch_approvals(
+    shared: Arc<Shared>,
+    caller: Caller,
+    query: pb::ApprovalQuery,
+) -> Result<Stream<pb::Approval>> {
+    let (first, watch) = approvals::Watch::new(caller, query).look(&shared.control).await?;
+    let later = stream::try_unfold((shared, watch), |(shared, watch)| async move {
+        tokio::time::sleep(TAIL_EVERY).await;
+        let (changed, watch) = watch.look(&shared.control).await?;
+        Ok::<_, Status>(Some((stream::iter(changed).map(Ok), (shared, watch))))
     });
     Ok(stream::iter(first).map(Ok).chain(later.try_flatten()).boxed())
 }

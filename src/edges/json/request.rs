@@ -1,7 +1,7 @@
 //! `DecideRequest` and `DecideResponse` as JSON, without reflection: these two are on the hot path, and
 //! arguments must reach the engine as they were written, repeated keys and long integers included.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, num::NonZeroU64};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -124,10 +124,22 @@ pub fn write_reply(reply: Reply<'_>, out: &mut Vec<u8>) {
         decision_id: &'a str,
         #[serde(skip_serializing_if = "str::is_empty")]
         approval_id: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        retry_after_ms: Option<NonZeroU64>,
     }
     let Reply { request_id, reason, rule_id, revision, decision_id, approval_id, .. } = reply;
     let (decision, code) = (reply.decision.as_str_name(), reply.code.as_str_name());
-    let fields = Fields { request_id, decision, code, reason, rule_id, revision, decision_id, approval_id };
+    let fields = Fields {
+        request_id,
+        decision,
+        code,
+        reason,
+        rule_id,
+        revision,
+        decision_id,
+        approval_id,
+        retry_after_ms: NonZeroU64::new(reply.retry_after_ms),
+    };
     // Writing text and numbers to memory cannot fail.
     let _ = serde_json::to_writer(out, &fields);
 }

@@ -1,10 +1,13 @@
 //! What lives where in the data directory, and opening it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::settings::ServerSettings;
 use crate::{
-    control::{Control, now, observe::Observer, registry::Registry},
+    control::{Control, observe::Observer, registry::Registry},
     ledger::local::LocalLedger,
     log::{DecisionLog, Retention},
     model::Result,
@@ -46,9 +49,9 @@ pub fn open(settings: &ServerSettings, observer: Observer) -> Result<Control> {
     // The stores come first: their locks keep a second server away from the log too.
     let stores = stores(settings)?;
     let registry = Registry::open(stores.registry, settings.engine())?;
-    let ledger = Box::new(LocalLedger::open(stores.ledger, now)?);
+    let ledger = Box::new(LocalLedger::open(stores.ledger)?);
     let max_bytes = settings.decision_log_size.0;
     let retention = Retention { max_bytes, segment_bytes: MAX_SEGMENT_BYTES.min(max_bytes / MIN_SEGMENTS) };
     let log = settings.decision_log.then(|| DecisionLog::open(&log_dir(settings), retention));
-    Ok(Control { registry, ledger, log: log.transpose()?, observer })
+    Ok(Control { registry, ledger, log: log.transpose()?.map(Arc::new), observer: Arc::new(observer) })
 }

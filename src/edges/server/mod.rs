@@ -8,9 +8,10 @@ pub mod metrics;
 pub mod settings;
 pub mod tls;
 pub mod traces;
+mod webhook;
 mod workers;
 
-use std::{io::IsTerminal, sync::Arc, time::Duration};
+use std::{io::IsTerminal, sync::Arc};
 
 use futures_util::future::OptionFuture;
 use tokio::{
@@ -25,6 +26,7 @@ use self::{
     settings::{LogFormat, ServerSettings},
     tls::Tls,
     traces::Traces,
+    webhook::Webhook,
     workers::Workers,
 };
 use super::{
@@ -35,7 +37,7 @@ use super::{
     rest::Rest,
 };
 use crate::{
-    control::{Control, observe::Observer, signing, startup},
+    control::{Control, observe::Observer, signing, startup, upkeep},
     model::{Result, error::Doing},
 };
 
@@ -77,7 +79,7 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt()).doing("handle SIGINT")?;
     let bundle =
         settings.bundle.as_ref().map(|path| BundleFiles::read(path, settings.max_bundle_size.0)).transpose()?;
-    let tls = Tls::start(settings)?;
+    let (tls, webhook) = (Tls::start(settings)?, Webhook::new(settings)?);
     let traces = settings.otlp_endpoint.as_ref().map(Traces::start).transpose()?;
     let control = data_dir::open(settings, Observer::new(traces.clone().map(|traces| Box::new(traces) as _)))?;
     prepare(&control, settings, bundle).await?;
@@ -97,7 +99,9 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
     let router = Arc::new(Router::new(&shared, health)?);
     let rest = Arc::new(Rest::new(&shared, router.clone()));
     let hook = Arc::new(Mesh::new(&shared, settings.mesh_peers.clone(), settings.mesh_trust_network));
-    tokio::spawn(rotate_signing_keys(shared.clone(), settings.signing_key_lifetime));
+    let (for_upkeep, key_lifetime) = (shared.clone(), settings.signing_key_lifetime);
+    tokio::spawn(async move { upkeep::run(&for_upkeep.control, key_lifetime).await });
+    webhook.map(|webhook| tokio::spawn(webhook.run(shared.clone())));
 
     let workers = Workers::start(settings.workers)?;
     let room = Arc::new(Semaphore::new(settings.max_connections.get()));
@@ -134,15 +138,6 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
 
 async fn bind(flag: &str, address: Option<&Address>) -> Result<Option<Listener>> {
     OptionFuture::from(address.map(|address| Listener::bind(flag, address))).await.transpose()
-}
-
-async fn rotate_signing_keys(shared: Arc<Shared>, lifetime: Duration) {
-    loop {
-        tokio::time::sleep(lifetime.min(Duration::from_secs(60))).await;
-        if let Err(error) = signing::rotate_if_due(&shared.control.registry, lifetime).await {
-            tracing::warn!(%error, "cannot replace the signing key");
-        }
-    }
 }
 
 async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<BundleFiles>) -> Result<()> {

@@ -85,6 +85,18 @@ settings! {
     passport_lifetime: Duration = "15m",
     /// How often the key that signs passports is replaced
     signing_key_lifetime: Duration = "30d",
+    /// How long an approval waits for a person, and how long the answer stands
+    approval_lifetime: Duration = "1h",
+    /// How many approvals one agent may have pending
+    max_pending_approvals: NonZeroUsize = "100",
+    /// A URL to POST each new approval to
+    approval_webhook: Option<http::Uri> = "off",
+    /// A file with the secret that signs those requests
+    approval_webhook_secret_file: Option<PathBuf> = "off",
+    /// How long a mark left outside any session lasts
+    mark_lifetime: Duration = "24h",
+    /// How many budgets one limit may keep; calls that need another are blocked
+    max_limit_keys: NonZeroUsize = "100000",
     /// How many threads decide; auto is one for each core
     workers: Option<NonZeroUsize> = "auto",
     /// The format of Remit's own log, on stderr: text or json
@@ -161,7 +173,9 @@ macro_rules! setting_types {
 
             fn parse(text: &str) -> Result<Self, String> {
                 let parse: fn(&str) -> Option<Self> = $parse;
-                parse(text).ok_or_else(|| format!("must be {}, not {}", $wanted, quoted(text)))
+                // A URL may hold a secret.
+                let given = if $kind == "URL" { String::new() } else { format!(", not {}", quoted(text)) };
+                parse(text).ok_or_else(|| format!("must be {}{given}", $wanted))
             }
         }
     )*};
@@ -304,6 +318,11 @@ impl ServerSettings {
             max_argument_depth: self.max_argument_depth.get(),
             max_condition_depth: self.max_condition_depth.get(),
             passport_lifetime: self.passport_lifetime,
+            approval_lifetime: self.approval_lifetime,
+            max_pending_approvals: self.max_pending_approvals.get(),
+            announce_approvals: self.approval_webhook.is_some(),
+            mark_lifetime: self.mark_lifetime,
+            max_limit_keys: self.max_limit_keys.get(),
         }
     }
 

@@ -1,41 +1,91 @@
 //! What Remit remembers across calls. This is plain data: the ledger makes it durable.
 
+pub mod approvals;
+pub mod marks;
 pub mod table;
+pub mod usage;
 
 use self::table::{Row, Stored, Table, Visit};
-use crate::model::{text::quoted, time::Millis};
+use super::Snapshot;
+use crate::model::{ids::Name, text::quoted, time::Millis};
 
 /// A key in a store, and its value unless it was deleted. Keys are short and hold no NUL.
 pub type Record = (String, Option<Vec<u8>>);
 
 /// A challenge that has earned its passport, kept until it would have expired anyway.
-#[derive(Debug)]
-pub struct Spent(pub Millis);
+#[derive(prost::Message)]
+pub struct Spent {
+    #[prost(int64, tag = "1")]
+    pub expires: i64,
+}
 
 impl Row for Spent {
     const TABLE: &'static str = "challenge";
 
-    fn encode(&self) -> Vec<u8> {
-        self.0.0.to_be_bytes().into()
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        Some(Self(Millis(i64::from_be_bytes(bytes.try_into().ok()?))))
-    }
-
     fn expires(&self) -> Millis {
-        self.0
+        Millis(self.expires)
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct State {
     pub challenges: Table<Spent>,
+    /// By `<limit id>/<digest of its per values>`.
+    pub usage: Table<usage::Usage>,
+    /// By `<agent id>/<mark>/<session id>`.
+    pub marks: Table<marks::Mark>,
+    /// By id.
+    pub approvals: Table<approvals::Approval>,
+    /// By `<agent id>/<digest of the call>`.
+    pub bindings: Table<approvals::Binding>,
+    /// By approval id.
+    pub announcements: Table<approvals::Announcement>,
+    /// The latest time of any charge, so that one made while the clock is set back does not expire early.
+    latest: Millis,
+}
+
+/// What one answer changes. It is worked out first and applied whole, so a call is charged to all its limits or none.
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub charges: Vec<usage::Entry>,
+    pub marks: Vec<(Name, marks::Mark)>,
+    pub approval: Option<approvals::Step>,
+}
+
+impl Effects {
+    pub fn is_empty(&self) -> bool {
+        self.charges.is_empty() && self.marks.is_empty() && self.approval.is_none()
+    }
 }
 
 impl State {
-    fn tables(&mut self) -> [&mut dyn Stored; 1] {
-        [&mut self.challenges]
+    pub fn apply(&mut self, effects: Effects, now: Millis) {
+        self.latest = self.latest.max(now);
+        effects.charges.into_iter().for_each(|entry| entry.add_to(&mut self.usage, now, self.latest));
+        effects.marks.into_iter().for_each(|(key, mark)| self.marks.put(key, mark));
+        effects.approval.into_iter().for_each(|step| step.apply(self));
+    }
+
+    /// Forgets some of what has expired, and says whether there is more. The snapshot is asked, since a window
+    /// may have been lengthened or a session extended.
+    pub fn sweep(&mut self, snapshot: &Snapshot, now: Millis) -> bool {
+        self.challenges.sweep(now, |_, _| {})
+            | self.usage.sweep(now, |key, usage| usage.renew(key, snapshot))
+            | self.marks.sweep(now, |key, mark| mark.renew(key, snapshot, now))
+            | self.approvals.sweep(now, |_, _| {})
+            | self.bindings.sweep(now, |_, _| {})
+            | self.announcements.sweep(now, |_, _| {})
+    }
+
+    fn tables(&mut self) -> [&mut dyn Stored; 6] {
+        [
+            &mut self.challenges,
+            &mut self.usage,
+            &mut self.marks,
+            &mut self.approvals,
+            &mut self.bindings,
+            &mut self.announcements,
+        ]
     }
 
     /// Takes in changes that are already stored.
@@ -68,14 +118,5 @@ impl State {
             read(table, &mut |key, bytes| records.push((format!("{name}/{key}"), bytes)));
         }
         records
-    }
-
-    pub fn next_expiry(&mut self) -> Millis {
-        self.tables().iter().map(|table| table.next_expiry()).min().unwrap_or(Millis::NEVER)
-    }
-
-    /// Forgets some of what has expired: a little at a time, since calls wait meanwhile.
-    pub fn sweep(&mut self, now: Millis) {
-        self.tables().into_iter().for_each(|table| table.sweep(now, 2000));
     }
 }

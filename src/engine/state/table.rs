@@ -1,17 +1,26 @@
 //! Rows that expire, and that remember which of them changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::model::{ids::Name, time::Millis};
 
-pub trait Row: Sized {
+/// Calls wait while a table is swept.
+const SWEPT_AT_ONCE: usize = 500;
+
+fn group_of(key: &str) -> &str {
+    key.rsplit_once('/').map_or("", |(group, _)| group)
+}
+
+/// Rows are protobuf messages, so that later versions can add to them.
+pub trait Row: prost::Message + Default {
     /// Starts the row's key in a store, so it never changes.
     const TABLE: &'static str;
 
-    fn encode(&self) -> Vec<u8>;
-    fn decode(bytes: &[u8]) -> Option<Self>;
     fn expires(&self) -> Millis;
 }
 
@@ -20,11 +29,21 @@ pub struct Table<R> {
     rows: BTreeMap<Name, R>,
     expiring: BTreeSet<(Millis, Name)>,
     changed: HashSet<Name>,
+    /// How many keys there are with each part before the last `/`.
+    groups: HashMap<Name, usize>,
+    /// Goes up with every change.
+    version: u64,
 }
 
 impl<R> Default for Table<R> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), expiring: BTreeSet::new(), changed: HashSet::default() }
+        Self {
+            rows: BTreeMap::new(),
+            expiring: BTreeSet::new(),
+            changed: HashSet::default(),
+            groups: HashMap::default(),
+            version: 0,
+        }
     }
 }
 
@@ -38,14 +57,60 @@ impl<R: Row> Table<R> {
         self.take(&key);
         self.expiring.insert((row.expires(), key.clone()));
         self.changed.insert(key.clone());
+        *self.groups.entry(group_of(&key).into()).or_default() += 1;
+        self.version += 1;
         self.rows.insert(key, row);
     }
 
     pub fn take(&mut self, key: &str) -> Option<R> {
         let (key, row) = self.rows.remove_entry(key)?;
         self.expiring.remove(&(row.expires(), key.clone()));
+        match self.groups.get_mut(group_of(&key)) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(self.groups.remove(group_of(&key))),
+        }
+        self.version += 1;
         self.changed.insert(key);
         Some(row)
+    }
+
+    pub fn edit(&mut self, key: &str, edit: impl FnOnce(&mut R)) {
+        if let Some(mut row) = self.take(key) {
+            edit(&mut row);
+            self.put(key.into(), row);
+        }
+    }
+
+    /// The rows whose keys start with `prefix`, in order, from the key `first` on.
+    pub fn from<'a, 'p>(
+        &'a self,
+        prefix: &'p str,
+        first: &str,
+    ) -> impl Iterator<Item = (&'a str, &'a R)> + use<'a, 'p, R> {
+        let rows = self.rows.range::<str, _>((Bound::Included(first.max(prefix)), Bound::Unbounded));
+        rows.map(|(key, row)| (key.as_str(), row)).take_while(move |(key, _)| key.starts_with(prefix))
+    }
+
+    pub fn count_in(&self, group: &str) -> usize {
+        self.groups.get(group).copied().unwrap_or(0)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Removes some expired rows, but for those that `renew` gives more time. Says whether more are due.
+    pub fn sweep(&mut self, now: Millis, renew: impl Fn(&str, &mut R)) -> bool {
+        let due = self.expiring.iter().take_while(|(time, _)| *time <= now).take(SWEPT_AT_ONCE);
+        let due: Vec<_> = due.map(|(_, key)| key.clone()).collect();
+        for key in &due {
+            let renewed = self.take(key).map(|mut row| {
+                renew(key, &mut row);
+                row
+            });
+            renewed.filter(|row| row.expires() > now).into_iter().for_each(|row| self.put(key.clone(), row));
+        }
+        due.len() == SWEPT_AT_ONCE
     }
 }
 
@@ -60,9 +125,6 @@ pub trait Stored {
     fn has_changes(&self) -> bool;
     fn take_changes(&mut self, visit: Visit<'_>);
     fn each(&self, visit: Visit<'_>);
-    fn next_expiry(&self) -> Millis;
-    /// Removes up to `limit` rows that have expired.
-    fn sweep(&mut self, now: Millis, limit: usize);
 }
 
 impl<R: Row> Stored for Table<R> {
@@ -72,7 +134,7 @@ impl<R: Row> Stored for Table<R> {
 
     fn load(&mut self, key: &str, bytes: Option<&[u8]>) -> Option<()> {
         match bytes {
-            Some(bytes) => self.put(key.into(), R::decode(bytes)?),
+            Some(bytes) => self.put(key.into(), R::decode(bytes).ok()?),
             None => drop(self.take(key)),
         }
         self.changed.remove(key);
@@ -84,21 +146,10 @@ impl<R: Row> Stored for Table<R> {
     }
 
     fn take_changes(&mut self, visit: Visit<'_>) {
-        std::mem::take(&mut self.changed).iter().for_each(|key| visit(key, self.rows.get(key).map(R::encode)));
+        std::mem::take(&mut self.changed).iter().for_each(|key| visit(key, self.rows.get(key).map(R::encode_to_vec)));
     }
 
     fn each(&self, visit: Visit<'_>) {
-        self.rows.iter().for_each(|(key, row)| visit(key, Some(row.encode())));
-    }
-
-    fn next_expiry(&self) -> Millis {
-        self.expiring.first().map_or(Millis::NEVER, |(time, _)| *time)
-    }
-
-    fn sweep(&mut self, now: Millis, limit: usize) {
-        let due = self.expiring.iter().take_while(|(time, _)| *time <= now).take(limit).map(|(_, key)| key.clone());
-        for key in due.collect::<Vec<_>>() {
-            self.take(&key);
-        }
+        self.rows.iter().for_each(|(key, row)| visit(key, Some(row.encode_to_vec())));
     }
 }

@@ -1,0 +1,93 @@
+//! Marks: what allowed calls leave on a session, or on their agent.
+
+use std::time::Duration;
+
+use super::{State, table::Row};
+use crate::{
+    engine::{Snapshot, facts::Facts, subject::Subject},
+    model::{ids::Name, time::Millis},
+};
+
+/// How long a replica that is behind leaves alone a mark that it cannot judge.
+const CATCH_UP: Duration = Duration::from_secs(60);
+
+#[derive(Clone, prost::Message)]
+pub struct Mark {
+    /// For a session's mark, when to look again: it lasts as long as the session.
+    #[prost(int64, tag = "1")]
+    expires: i64,
+    /// The revision at which it was left. An older snapshot may not know of its session yet.
+    #[prost(uint64, tag = "2")]
+    revision: u64,
+    #[prost(string, tag = "3")]
+    pub tool: String,
+}
+
+impl Row for Mark {
+    const TABLE: &'static str = "mark";
+
+    fn expires(&self) -> Millis {
+        Millis(self.expires)
+    }
+}
+
+pub fn key(agent_id: &str, mark: &str, session_id: &str) -> String {
+    [agent_id, mark, session_id].join("/")
+}
+
+/// The mark and the session in a key.
+pub fn split_key(key: &str) -> (&str, &str) {
+    key.split_once('/').and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default()
+}
+
+impl Mark {
+    pub fn lasts_until(&self, key: &str, snapshot: &Snapshot, now: Millis) -> Millis {
+        match split_key(key).1 {
+            "" => self.expires(),
+            _ if snapshot.revision < self.revision => now + CATCH_UP,
+            session => snapshot.session(session).map_or(Millis(0), |session| session.expires),
+        }
+    }
+
+    pub(super) fn renew(&mut self, key: &str, snapshot: &Snapshot, now: Millis) {
+        self.expires = self.lasts_until(key, snapshot, now).0;
+    }
+}
+
+/// In a session: its marks and the agent's. Outside any: those of all the agent's live sessions too, so that
+/// leaving the session out sheds nothing.
+pub fn seen_by<'a>(subject: &Subject<'_>, state: &'a State, now: Millis) -> Vec<&'a str> {
+    let agent_id = &subject.agent.id;
+    let (prefix, mut seen) = (key(agent_id, "", ""), Vec::new());
+    let prefix = prefix.strip_suffix('/').unwrap_or_default();
+    let is_live = |key: &str, mark: &Mark| mark.lasts_until(key, subject.snapshot, now) > now;
+    let mut first = String::new();
+    // One step for each distinct mark, however many sessions have it.
+    while let Some((found, _)) = state.marks.from(prefix, &first).next() {
+        let name = split_key(found).0;
+        let on_agent = key(agent_id, name, "");
+        let is_seen = match subject.session {
+            Some(session) => {
+                state.marks.get(&on_agent).is_some_and(|mark| is_live(&on_agent, mark))
+                    || state.marks.get(&key(agent_id, name, &session.id)).is_some()
+            }
+            None => state.marks.from(&on_agent, "").any(|(key, mark)| is_live(key, mark)),
+        };
+        seen.extend(is_seen.then_some(name));
+        first = key(agent_id, name, "\u{10ffff}");
+    }
+    seen
+}
+
+/// The rows that an allowed call writes.
+pub fn left_by(facts: &Facts<'_>, state: &State) -> Vec<(Name, Mark)> {
+    let Subject { snapshot, agent, session, .. } = facts.subject;
+    let (session_id, expires) =
+        session.map_or(("", facts.now + snapshot.settings.mark_lifetime), |it| (&it.id, it.expires));
+    let keys = facts.tool.marks.iter().map(|mark| key(&agent.id, mark, session_id));
+    let new = keys.filter(|key| state.marks.get(key).is_none_or(|mark| mark.expires() < expires));
+    new.map(|key| {
+        (key.into(), Mark { expires: expires.0, revision: snapshot.revision, tool: facts.tool.key.to_string() })
+    })
+    .collect()
+}

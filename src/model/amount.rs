@@ -1,0 +1,49 @@
+//! Decimal amounts, for budgets: 0.1 and 0.2 make exactly 0.3.
+
+use std::{fmt, iter::Sum, ops::Add};
+
+use rust_decimal::{Decimal, RoundingStrategy};
+
+const PLACES: u32 = 9;
+const UNIT: u128 = 10u128.pow(PLACES);
+
+/// In billionths, and never negative.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Amount(pub u128);
+
+impl Amount {
+    pub const ONE: Self = Self(UNIT);
+
+    /// Reads a JSON number. Finer digits round up, so that no charge is ever less than what was asked.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let decimal =
+            if text.contains(['e', 'E']) { Decimal::from_scientific(text) } else { Decimal::from_str_exact(text) };
+        let decimal = decimal.map_err(|_| "it is not a decimal of at most 28 digits")?;
+        if decimal < Decimal::ZERO {
+            return Err("it is negative");
+        }
+        let rounded = decimal.round_dp_with_strategy(PLACES, RoundingStrategy::AwayFromZero);
+        Ok(Self(rounded.mantissa().unsigned_abs() * 10u128.pow(PLACES.saturating_sub(rounded.scale()))))
+    }
+}
+
+impl Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self(0), Add::add)
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = format!("{}.{:09}", self.0 / UNIT, self.0 % UNIT);
+        f.write_str(text.trim_end_matches('0').trim_end_matches('.'))
+    }
+}
