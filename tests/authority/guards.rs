@@ -15,16 +15,31 @@ use crate::{
     support::{Api, Server},
 };
 
-/// A method, a request that succeeds after the rows before it, and the scopes that the request needs.
-type Row = (String, Value, Vec<Scope>);
+/// A method, a request that succeeds after the rows before it, and each set of scopes that is enough.
+type Row = (String, Value, Vec<Vec<Scope>>);
+
+async fn pending_approval(admin: &Api) -> String {
+    let when = json!({"field": "agent.name", "operator": "eq", "value": "intern"});
+    admin.apply(json!({"rules": [{"id": "ask", "when": when, "then": {"decision": "REQUIRE_APPROVAL"}}]})).await;
+    text(&admin.ok("Decide", refund_request(json!({"agent": "intern"}))).await["approval_id"])
+}
 
 async fn rows(admin: &Api) -> Vec<Row> {
     let key = |name| json!({"name": name, "scopes": ["key:manage"]});
     let rule = |id| json!({"id": id, "then": {"decision": "ALLOW"}});
     let sooner = json!({"expires_at": "2998-01-01T00:00:00Z"});
     let renamed = json!({"name": "Renamed"});
-    let mut rows = Vec::new();
-    let mut add = |name: &str, request: Value, scopes: &[Scope]| rows.push((name.to_owned(), request, scopes.to_vec()));
+    let disabled = json!({"status": "DISABLED"});
+    let limit = |id| json!({"id": id, "window": "1h", "max": 1000});
+    let approval = pending_approval(admin).await;
+    let either = |name: &str, request: Value, other| (name.to_owned(), request, vec![vec![AuditRead], vec![other]]);
+    let mut rows = vec![
+        either("ListApprovals", json!({}), ApprovalDecide),
+        either("WatchApprovals", json!({}), ApprovalDecide),
+        either("GetApproval", json!({"id": approval}), ApprovalDecide),
+        either("ListMarks", json!({"agent": "finance"}), SessionManage),
+    ];
+    let mut add = |name: &str, request: Value, all: &[Scope]| rows.push((name.to_owned(), request, vec![all.to_vec()]));
 
     let finance = json!({"agent": "finance"});
     let pair = json!({"agent": "finance", "tool": "lookup"});
@@ -49,6 +64,17 @@ async fn rows(admin: &Api) -> Vec<Row> {
     add("TailDecisions", from_the_start, &[AuditRead]);
     add("VerifyAudit", json!({}), &[AuditRead]);
     add("Backup", json!({}), &Vec::from_iter(Scope::all()));
+    add("PutLimit", json!({"id": "put", "limit": limit("put")}), &[PolicyManage]);
+    add("ListLimitUsage", json!({}), &[AuditRead]);
+    add("AwaitApproval", json!({"approval_id": approval}), &[Decide]);
+    add("Approve", json!({"id": approval}), &[ApprovalDecide]);
+    add("Deny", json!({"id": approval}), &[ApprovalDecide]);
+    add("ClearMarks", json!({"agent": "finance"}), &[SessionManage]);
+
+    let mcp_server = |name| json!({"name": name, "url": "https://crm.test/mcp"});
+    admin.ok("CreateMcpServer", json!({"mcp_server": mcp_server("crm")})).await;
+    add("SyncMcpTools", json!({"server": "crm", "definitions": [r#"{"name": "find"}"#]}), &[ToolManage]);
+    add("ApproveMcpTools", json!({"server": "crm", "tools": ["find"]}), &[ToolAuthorize]);
 
     // For each kind: one to get, update and delete; one to create; and an edit.
     let tool = |key| json!({"key": key, "required_capability": "order.read"});
@@ -73,6 +99,8 @@ async fn rows(admin: &Api) -> Vec<Row> {
         ),
         ("Tool", "Tools", "tool", ToolManage, ["old", "new"].map(tool), &renamed),
         ("Rule", "Rules", "rule", PolicyManage, ["old", "new"].map(rule), &renamed),
+        ("Limit", "Limits", "limit", PolicyManage, ["old", "new"].map(limit), &renamed),
+        ("McpServer", "McpServers", "mcp_server", ToolManage, ["old", "new"].map(mcp_server), &disabled),
         ("Session", "Sessions", "session", SessionManage, [session.clone(), session], &sooner),
         ("Delegation", "Delegations", "delegation", SessionManage, [delegation.clone(), delegation], &sooner),
         ("ApiKey", "ApiKeys", "api_key", KeyManage, ["old", "new"].map(key), &renamed),
@@ -142,21 +170,23 @@ async fn check(is_served: impl Fn(&str) -> bool, call: impl AsyncFn(&Server, Opt
             admin.with_scopes(&scopes_but(scope.name())).await,
         ));
     }
-    for (name, request, needed) in rows(&admin).await.iter().filter(|(name, ..)| is_served(name)) {
+    for (name, request, choices) in rows(&admin).await.iter().filter(|(name, ..)| is_served(name)) {
         for api in [None, Some(&made_up)] {
             assert_eq!(call(&server, api, name, request).await, Outcome::NoKey, "{name}");
         }
         for (scope, only, all_others) in &keys {
-            if *needed != [*scope] {
+            if !choices.contains(&vec![*scope]) {
                 assert_eq!(call(&server, Some(only), name, request).await, Outcome::Denied, "{name} with {scope:?}");
             }
-            if needed.contains(scope) {
+            if choices.iter().all(|needed| needed.contains(scope)) {
                 let outcome = call(&server, Some(all_others), name, request).await;
                 assert_eq!(outcome, Outcome::Denied, "{name} without {scope:?}");
             }
         }
-        let enough = admin.with_scopes(&Vec::from_iter(needed.iter().map(|scope| scope.name()))).await;
-        assert_eq!(call(&server, Some(&enough), name, request).await, Outcome::Done, "{name} with {needed:?}");
+        for needed in choices {
+            let enough = admin.with_scopes(&Vec::from_iter(needed.iter().map(|scope| scope.name()))).await;
+            assert_eq!(call(&server, Some(&enough), name, request).await, Outcome::Done, "{name} with {needed:?}");
+        }
     }
 }
 
