@@ -45,7 +45,7 @@ impl Collector for Metrics {
         }
 
         let (counts, total) = control.observer.latencies();
-        let bounds = LATENCY_BOUNDS.iter().map(|micros| *micros as f64 / 1e6).chain([f64::MAX]);
+        let bounds = LATENCY_BOUNDS.iter().map(|micros| *micros as f64 / 1e6).chain([f64::INFINITY]);
         let buckets: Vec<_> = bounds.zip(counts.iter().copied()).collect();
         let help = "From starting on a call, or on the batch that it came in, until its answer is ready.";
         out.encode_descriptor("remit_decision_duration_seconds", help, None, MetricType::Histogram)?
