@@ -51,13 +51,18 @@ impl<'a> HttpRequest<'a> {
         self.check_plain().map_err(refuse)?;
         let (path, query) = self.path_and_query();
         let has_session = self.headers.contains_key(SESSION_HEADER);
+        let is_new = has_session || self.headers.contains_key("mcp-protocol-version");
         let is_old = match self.method {
-            "GET" => path.trim_end_matches('/').ends_with("/sse") && !self.headers.contains_key("mcp-protocol-version"),
+            "GET" => !is_new && path.trim_end_matches('/').ends_with("/sse"),
             _ => query.split('&').any(|pair| pair.starts_with("session_id=") || pair.starts_with("sessionId=")),
         };
         let opens_stream = self.header("accept").is_some_and(|accept| accept.contains("text/event-stream"));
         match self.method {
-            _ if is_old && !has_session => Err(refuse(OLD_TRANSPORT)),
+            _ if is_old => Err(refuse(OLD_TRANSPORT)),
+            // Of two, servers use either, so nobody could tell whose session this is.
+            _ if self.header(SESSION_HEADER).is_some_and(|id| id.contains(',')) => {
+                Err(refuse("Send one Mcp-Session-Id header, with no comma in it."))
+            }
             "POST" => {
                 let message = Message::read(self.body)?;
                 self.check_mirrors(&message).map_err(refuse)?;

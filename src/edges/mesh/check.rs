@@ -76,7 +76,9 @@ impl Hook {
         server: &str,
     ) -> Result<CheckResponse> {
         let (control, request) = (&self.shared.control, received.request());
-        let session = request.header(SESSION_HEADER).map(|id| Sha256::digest([server, &id].join("/")).into());
+        // A server that parses the id as a UUID takes it in either letter case.
+        let session = request.header(SESSION_HEADER).map(|id| id.to_ascii_lowercase());
+        let session = session.map(|id| Sha256::digest([server, &id].join("/")).into());
         let whole = received.check_whole().and_then(|()| self.check_owner(session.as_ref(), &call));
         let message = match whole.map_err(|reason| Refused::new(request.body, reason)).and_then(|()| request.read_mcp())
         {
