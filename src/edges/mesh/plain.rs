@@ -6,7 +6,7 @@ use crate::{
     edges::mcp::http::HttpRequest,
     engine::{Json, Snapshot, document::Document},
     model::{
-        route::{host_spellings, path_segments},
+        route::{Route, host_spellings, path_segments},
         text::{clip, same_but_for_case},
     },
 };
@@ -54,13 +54,16 @@ fn find_tool(snapshot: &Snapshot, host: &str, method: &str, path: &[String]) -> 
     let tools =
         host_spellings(host).flat_map(|host| snapshot.route_hosts.on(&host)).filter_map(|key| snapshot.tool(key));
     let routes = tools.filter_map(|tool| Some((tool.route.as_deref()?, &tool.key)));
-    let mut near: Vec<_> = routes.filter(|(route, _)| route.resembles(method, path)).collect();
-    near.sort_by_cached_key(|(route, _)| std::cmp::Reverse(route.precision()));
+    // Servers run their GET handler for a HEAD that has none of its own.
+    let methods = [method, if method == "HEAD" { "GET" } else { method }];
+    let mut near: Vec<_> = routes.filter(|(route, _)| methods.iter().any(|it| route.resembles(it, path))).collect();
+    let rank = |route: &Route| (route.precision(), route.resembles(method, path));
+    near.sort_by_cached_key(|(route, _)| std::cmp::Reverse(rank(route)));
     match near.as_slice() {
-        [(first, _), (second, _), ..] if first.precision() == second.precision() => {
+        [(first, _), (second, _), ..] if rank(first) == rank(second) => {
             Err("The request matches two tools' routes equally.")
         }
-        [(route, key), ..] if route.matches(method, path) => Ok(Some(key.to_string())),
+        [(route, key), ..] if methods.iter().any(|it| route.matches(it, path)) => Ok(Some(key.to_string())),
         // Another route may match exactly, but a lenient server would run this one.
         [_, ..] => Err("The request differs from a tool's route only by letter case or a trailing slash."),
         [] => Ok(None),
