@@ -1,7 +1,5 @@
 //! TLS, mTLS and Unix sockets.
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use remit::client::{Client, Tls};
 use serde_json::json;
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::{
@@ -11,44 +9,8 @@ use tokio_rustls::{
 
 use crate::{
     http::Http,
-    support::{Api, Launch, Server, assert_mentions, eventually, run},
+    support::{Api, Authority, Launch, Server, assert_mentions, eventually, run},
 };
-
-struct Authority(CertifiedIssuer<'static, KeyPair>);
-
-impl Authority {
-    fn new(name: &str) -> Self {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, name);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
-    }
-
-    /// A certificate for loopback, and its key.
-    fn issue(&self) -> (Vec<u8>, Vec<u8>) {
-        let key = KeyPair::generate().unwrap();
-        let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
-        (certificate.pem().into(), key.serialize_pem().into())
-    }
-
-    /// Writes the server's files, and returns the flags that name them.
-    fn equip(&self, server: &Server) -> [String; 4] {
-        let (certificate, key) = self.issue();
-        ["--tls-cert".into(), server.file("tls.crt", certificate), "--tls-key".into(), server.file("tls.key", key)]
-    }
-
-    fn prepare_server(&self) -> Server {
-        let mut server = Launch::default().prepare();
-        server.launch.flags = self.equip(&server).into();
-        server
-    }
-
-    /// A new connection that trusts only this authority.
-    fn connect(&self, server: &Server, identity: Option<(Vec<u8>, Vec<u8>)>) -> Api {
-        let tls = Tls { ca: Some(self.0.pem().into()), identity };
-        Api { client: Client::with_tls(server.grpc(), &server.admin_key(), tls).unwrap(), ..server.admin() }
-    }
-}
 
 async fn works(api: &Api) -> bool {
     api.call("ListAgents", json!({})).await.is_ok()

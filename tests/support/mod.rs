@@ -9,6 +9,7 @@ mod messages;
 mod server;
 pub mod shop;
 mod store;
+mod tls;
 
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ pub use api::{Api, Stream};
 pub use cli::{Run, remit, run};
 pub use messages::{assert_has, assert_mentions, assert_refused, column, from_json, to_json};
 pub use server::{Launch, Server};
+pub use tls::Authority;
 
 /// Only a guard against hangs: no test expects to come near it.
 pub const PATIENCE: Duration = Duration::from_secs(120);
