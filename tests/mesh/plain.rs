@@ -1,0 +1,72 @@
+//! Plain HTTP, mapped to tools by their routes.
+
+use serde_json::json;
+
+use crate::{
+    policy::{INTERN, block},
+    proxy::{Check, Form, Proxy},
+};
+
+const REFUND: &str = "POST shop.test/orders/7/refund";
+const SMALL: &str = r#"{"amount":40}"#;
+
+#[tokio::test]
+async fn the_most_precise_route_is_the_tool_and_the_body_is_its_arguments() {
+    let (_server, _, proxy) = Proxy::start(&[]).await;
+    proxy.check(Check::http(REFUND, SMALL)).await.allowed();
+    proxy.check(Check::http("GET Shop.test:8080/orders/7?page=2", "")).await.allowed();
+    for (check, code) in [
+        (Check::http(REFUND, r#"{"amount":900}"#), "POLICY_BLOCKED"),
+        (Check::http(REFUND, ""), "POLICY_UNDECIDABLE"),
+        (Check::http(REFUND, SMALL).by(INTERN), "CAPABILITY_NOT_GRANTED"),
+        (Check::http("GET shop.test/admin", ""), "TOOL_NOT_AUTHORIZED"),
+        (Check::http("GET shop.test/%61dmin/users", ""), "TOOL_NOT_AUTHORIZED"),
+        (Check::http("DELETE shop.test/orders/7", ""), "TOOL_UNKNOWN"),
+        (Check::http("GET other.test/orders/7", ""), "TOOL_UNKNOWN"),
+    ] {
+        proxy.check(check).await.denied(Form::Plain, code, "");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_a_server_could_read_another_way_is_refused() {
+    let (_server, _, proxy) = Proxy::start(&[]).await;
+    let get = |path: &str| Check::http(&format!("GET shop.test{path}"), "");
+    for (check, reason) in [
+        (get("/orders/../admin"), "ambiguous"),
+        (get("//admin"), "ambiguous"),
+        (get("/admin%2Fusers"), "ambiguous"),
+        (get("/admin;x/users"), "ambiguous"),
+        (get("/ADMIN/users"), "letter case"),
+        (get("/orders?_method=DELETE"), "overrides"),
+        (get("/orders").header("x-http-method-override", "DELETE"), "overrides"),
+        (get("/orders").header("upgrade", "websocket"), "upgraded"),
+        (Check::http(&format!("{REFUND}?amount=900"), SMALL), "both"),
+        (Check::http(REFUND, SMALL).header("content-type", "application/x-www-form-urlencoded"), "Only a JSON body"),
+        (Check::http(REFUND, SMALL).header("content-encoding", "gzip"), "compressed"),
+        (Check::http(REFUND, r#"{"amount":900,"amount":40}"#), "twice"),
+        (Check::http(REFUND, "").header("content-length", "13"), "with_request_body"),
+    ] {
+        proxy.check(check).await.denied(Form::Plain, "INVALID_REQUEST", reason);
+    }
+}
+
+#[tokio::test]
+async fn head_is_decided_as_the_get_that_a_server_runs_for_it() {
+    let (_server, admin, proxy) = Proxy::start(&[]).await;
+    let any_method = json!({"route": {"host": "shop.test", "methods": ["GET", "HEAD"], "path": "/**"}});
+    admin.ok("UpdateTool", json!({"id": "browse", "tool": any_method})).await;
+    proxy.check(Check::http("HEAD shop.test/orders", "")).await.allowed();
+    proxy.check(Check::http("HEAD shop.test/admin/reset", "")).await.denied(Form::Plain, "TOOL_NOT_AUTHORIZED", "");
+}
+
+#[tokio::test]
+async fn rules_read_the_query_and_a_repeated_parameter_is_no_way_round() {
+    let (_server, admin, proxy) = Proxy::start(&[]).await;
+    let everything = json!({"field": "context.query.scope", "operator": "eq", "value": "all"});
+    admin.apply(json!({"rules": [block("scope", "browse", everything)]})).await;
+    let get = |query: &str| Check::http(&format!("GET shop.test/orders?{query}"), "");
+    proxy.check(get("scope=mine")).await.allowed();
+    proxy.check(get("scope=%61ll")).await.denied(Form::Plain, "POLICY_BLOCKED", "");
+    proxy.check(get("scope=mine&scope=all")).await.denied(Form::Plain, "POLICY_UNDECIDABLE", "");
+}
