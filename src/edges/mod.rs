@@ -4,6 +4,7 @@ pub mod address;
 pub mod bundle_file;
 pub mod cli;
 pub mod client;
+pub mod gateway;
 pub mod grpc;
 pub mod http_client;
 pub mod json;

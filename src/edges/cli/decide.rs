@@ -10,7 +10,10 @@ use super::{
     values::{json_or_yaml, read_agent_key},
 };
 use crate::{
-    edges::json::write::{self, Style},
+    edges::{
+        client::{self, Decider, Options},
+        json::write::{self, Style},
+    },
     model::{
         Error, Result, json,
         pb::{self, Decision},
@@ -35,13 +38,23 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn request(&self) -> pb::HandshakeRequest {
-        pb::HandshakeRequest {
+    fn unproven(&self) -> client::Identity {
+        client::Identity {
             agent: self.agent.clone(),
             session_id: self.session.clone().unwrap_or_default(),
             delegation_id: self.delegation.clone().unwrap_or_default(),
-            ..Default::default()
+            key: None,
         }
+    }
+
+    pub fn request(&self) -> pb::HandshakeRequest {
+        self.unproven().request()
+    }
+
+    pub fn decider(&self, remote: &Remote) -> Result<Decider> {
+        let key = self.key_file.as_deref().map(read_agent_key).transpose()?;
+        let identity = client::Identity { key, ..self.unproven() };
+        Ok(Decider::new(remote.client.clone(), Options { identity, ..Options::default() }))
     }
 
     async fn handshake(&self, remote: &Remote, declared_tools: Vec<String>) -> Result<pb::HandshakeResponse> {
@@ -107,12 +120,8 @@ impl Decide {
     }
 
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
-        let mut request = self.request()?;
-        if self.identity.key_file.is_some() {
-            request.passport = self.identity.handshake(remote, Vec::new()).await?.passport;
-        }
-        let reply =
-            remote.client.decisions().decide(request).await.map_err(|it| remote.connect.explain(it))?.into_inner();
+        let reply = self.identity.decider(remote)?.try_decide(self.request()?).await;
+        let reply = reply.map_err(|status| remote.connect.explain(status))?;
         match remote.output {
             Output::Json => output::json(&write::message(&reply, Style::Api)?)?,
             Output::Text => print_reply(&reply)?,

@@ -7,8 +7,11 @@ mod catalog;
 mod check;
 mod connect;
 mod decide;
+mod definitions;
 mod entries;
+mod gateway;
 mod history;
+mod mcp;
 mod output;
 mod remote;
 mod state;
@@ -66,6 +69,11 @@ enum Command {
     /// Tools, and who may call them
     #[command(subcommand)]
     Tools(catalog::Tools),
+    /// MCP servers, and approving their tools
+    #[command(subcommand)]
+    Mcp(mcp::Mcp),
+    /// Stand between an MCP client and its server, and enforce Remit's decisions
+    Gateway(gateway::Gateway),
     /// The capability catalog
     #[command(subcommand)]
     Capabilities(catalog::Capabilities),
@@ -142,6 +150,8 @@ async fn run(Cli { command, connect, output }: Cli) -> Result<ExitCode> {
         Command::Init(init) => init.run(&remote()?).await?,
         Command::Agents(command) => command.run(&remote()?).await?,
         Command::Tools(command) => command.run(&remote()?).await?,
+        Command::Mcp(command) => command.run(&remote()?).await?,
+        Command::Gateway(gateway) => return gateway.run(&remote()?).await,
         Command::Capabilities(command) => command.run(&remote()?).await?,
         Command::Rules(command) => command.run(&remote()?).await?,
         Command::Sessions(command) => command.run(&remote()?).await?,

@@ -73,10 +73,21 @@ impl Remote {
     pub async fn list_with(
         &self,
         name: &str,
-        mut request: Value,
+        request: Value,
         limit: usize,
         print: impl Fn(&[Value]) -> Result<()>,
     ) -> Result<()> {
+        let page = self.pages(name, request, limit).await?;
+        if self.output == Output::Json {
+            return output::json(&page);
+        }
+        print(items(&page))?;
+        page.get("next_page_token").inspect(|_| output::note("note", "there are more; raise --limit, or filter"));
+        Ok(())
+    }
+
+    /// Up to `limit` items, from as many pages as that takes, as one page.
+    pub async fn pages(&self, name: &str, mut request: Value, limit: usize) -> Result<Value> {
         let mut items = Vec::new();
         let mut page = loop {
             set(&mut request, "page_size", (limit - items.len()).min(PAGE_SIZE));
@@ -87,13 +98,8 @@ impl Remote {
                 _ => break page,
             }
         };
-        if self.output == Output::Json {
-            set(&mut page, "items", items);
-            return output::json(&page);
-        }
-        print(&items)?;
-        page.get("next_page_token").inspect(|_| output::note("note", "there are more; raise --limit, or filter"));
-        Ok(())
+        set(&mut page, "items", items);
+        Ok(page)
     }
 
     /// Prints each item of a stream on a line of its own.
@@ -115,4 +121,8 @@ impl Remote {
 
 pub fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
     object.as_object_mut().map(|object| object.insert(key.into(), value.into()));
+}
+
+pub fn items(page: &Value) -> &[Value] {
+    page.get("items").and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }

@@ -1,6 +1,10 @@
-//! A client for Remit's gRPC API.
+//! A client for Remit's gRPC API. To enforce decisions, use a [`Decider`].
 
+mod backoff;
+mod decider;
+mod identity;
 mod options;
+mod stream;
 
 use ed25519_dalek::SigningKey;
 use tonic::{
@@ -10,7 +14,11 @@ use tonic::{
     transport::Channel,
 };
 
-pub use self::options::Tls;
+pub use self::{
+    decider::{Decider, Options, fail_closed},
+    identity::Identity,
+    options::Tls,
+};
 use crate::model::{
     Error, Result, keys,
     pb::{

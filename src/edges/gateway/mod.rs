@@ -1,0 +1,33 @@
+//! `remit gateway`: stands between an MCP client and its server, and asks Remit about every message.
+//!
+//! What the client sends reaches the server byte for byte, or not at all ([`gate`]). What the server sends passes
+//! through, except that lists of tools are filtered ([`screen`]). No decision is cached. The transports, [`stdio`]
+//! and [`http`], only move messages.
+
+mod audience;
+mod cancel;
+mod gate;
+mod guard;
+pub mod http;
+mod live;
+mod own_stdio;
+mod relay;
+mod screen;
+pub mod stdio;
+
+use std::{fmt::Display, io::Write};
+
+pub use self::{gate::Gate, guard::Guard};
+use crate::model::text::printable;
+
+/// Well over Remit's default limit on arguments, so that a call past that is told so.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+fn too_large() -> String {
+    format!("The MCP message is refused: it is over the gateway's limit of {} MiB.", MAX_MESSAGE_BYTES >> 20)
+}
+
+/// Clients keep a server's stderr as its log.
+fn note(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "remit gateway: {}", printable(&text.to_string()));
+}
