@@ -1,0 +1,65 @@
+//! The gateway as Remit, its client and its child come and go.
+
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use serde_json::json;
+
+use crate::{
+    fixture::{Fixture, call, outcome},
+    support::{Launch, eventually, in_time, run},
+};
+
+fn pid(id: u64) -> Pid {
+    Pid::from_raw(id as i32).unwrap()
+}
+
+#[tokio::test]
+async fn it_fails_closed_while_remit_is_away_and_then_reconnects() {
+    let mut fixture = Fixture::new().await;
+    let mut client = fixture.connect(&[]).await;
+    assert_eq!(client.call("read").await, "ran read");
+    fixture.server.launch = Launch::default().flags(&["--listen", fixture.server.grpc()]);
+    fixture.server.kill();
+    for _ in 0..3 {
+        assert_eq!(client.call("read").await, "UNAVAILABLE");
+    }
+    assert_eq!(fixture.mock.calls().len(), 1);
+    fixture.server.resume();
+    eventually("calls pass again", async || client.call("read").await == "ran read").await;
+    fixture.cli("mcp approve crm --agent bot --all").ok();
+    assert_eq!(client.next().await["method"], "notifications/tools/list_changed");
+}
+
+#[tokio::test]
+async fn at_the_end_of_input_it_finishes_what_was_asked() {
+    let fixture = Fixture::new().await;
+    let mut client = fixture.connect(&[]).await;
+    client.send(call(1, "read", json!({}))).await;
+    client.stdin = None;
+    assert_eq!(outcome(&client.response().await), "ran read");
+    assert!(in_time("its exit", client.gateway.wait()).await.unwrap().success());
+}
+
+#[tokio::test]
+async fn a_child_that_would_stay_is_ended() {
+    let fixture = Fixture::new().await;
+    fixture.mock.set("stubborn", json!(true));
+    for by_signal in [true, false] {
+        let mut client = fixture.connect(&[]).await;
+        let child = pid(fixture.mock.get("pid").as_u64().unwrap());
+        match by_signal {
+            true => kill_process(pid(client.gateway.id().unwrap().into()), Signal::TERM).unwrap(),
+            false => client.stdin = None,
+        }
+        assert!(in_time("its exit", client.gateway.wait()).await.unwrap().success());
+        assert!(test_kill_process(child).is_err());
+    }
+}
+
+#[tokio::test]
+async fn what_only_the_operator_can_mend_ends_it_at_once() {
+    let fixture = Fixture::new().await;
+    fixture.cli("gateway --agent nobody --server crm -- cat").failed(1, &["AGENT_UNKNOWN"]);
+    fixture.cli("gateway --agent bot --server crm -- false").failed(1, &["the MCP server ended"]);
+    let mut command = fixture.server.cli_command(&["gateway", "--agent", "bot", "--server", "crm", "--", "cat"]);
+    run(command.env("REMIT_API_KEY", "wrong"), "").failed(1, &["key"]);
+}

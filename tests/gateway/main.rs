@@ -1,0 +1,14 @@
+//! The MCP registry's commands, the gateway and the client that it asks through, against a real `remit serve`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod approvals;
+mod decider;
+mod fixture;
+mod http;
+mod interop;
+mod lifetime;
+mod mock;
+mod registry;
+mod stdio;
