@@ -10,6 +10,7 @@ use crate::model::{
     Report,
     ids::{self, Name},
     pb,
+    text::same,
 };
 
 #[derive(Debug)]
@@ -24,7 +25,6 @@ pub struct Agent {
     pub tools: SymbolSet,
     pub workspace: Name,
     pub environment: Name,
-    /// Sorted by key.
     labels: SmallVec<[(Name, Name); 1]>,
 }
 
@@ -49,7 +49,6 @@ impl Agent {
 
     #[inline]
     pub fn label(&self, wanted: &Name) -> &str {
-        let found = self.labels.binary_search_by(|(key, _)| key.cmp(wanted)).ok();
-        found.and_then(|index| self.labels.get(index)).map_or("", |(_, value)| value)
+        self.labels.iter().find(|(key, _)| same(key.as_str(), wanted.as_str())).map_or("", |(_, value)| value)
     }
 }

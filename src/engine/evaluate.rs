@@ -1,6 +1,6 @@
 //! Evaluates conditions to true, false or unknown.
 
-use std::{borrow::Cow, cmp::Ordering};
+use std::cmp::Ordering;
 
 use super::{
     document::{CaseClash, Cursor, Value},
@@ -13,7 +13,7 @@ use crate::model::{
     field::Field,
     number::Number,
     path::Step,
-    text::{fold, same_but_for_case},
+    text::{fold, same, same_but_for_case},
     truth::Truth,
 };
 
@@ -56,9 +56,9 @@ impl<'a> From<Found<'a>> for Seen<'a> {
             Found::Unclear(why) => Self::Unclear(why),
             Found::Value(cursor) => match cursor.value() {
                 Value::Null => Self::Absent,
-                Value::Bool(value) => Self::Bool(*value),
+                Value::Bool(value) => Self::Bool(value),
                 Value::Number(digits) => number(Number::from_text(digits)),
-                Value::Double(value) => number(Number::from_double(*value)),
+                Value::Double(value) => number(Number::from_double(value)),
                 Value::Text(text) => Self::Text(text),
                 Value::List | Value::Object { .. } => Self::Container(cursor),
             },
@@ -67,12 +67,12 @@ impl<'a> From<Found<'a>> for Seen<'a> {
 }
 
 /// Follows keys as far as the first `[any]` or `[all]`, and returns the steps from there on.
-#[inline]
+#[inline(always)]
 pub fn step_into<'a, 'p>(mut cursor: Cursor<'a>, mut steps: &'p [Step]) -> (Found<'a>, &'p [Step]) {
     loop {
         let found = match (cursor.value(), steps) {
             (Value::Null, _) => Found::Absent,
-            (Value::Object { .. }, [Step::Key(key), rest @ ..]) => match cursor.member(key) {
+            (Value::Object { .. }, [Step::Key(key), rest @ ..]) => match cursor.member_at(key) {
                 Ok(Some(member)) => {
                     (cursor, steps) = (member, rest);
                     continue;
@@ -183,16 +183,24 @@ fn judge<'a>(test: &Test, facts: &Facts<'a>, seen: Seen<'a>, observe: &mut impl 
     result
 }
 
-#[inline]
+#[inline(always)]
 fn compare(comparison: &Comparison, seen: Seen<'_>, ignore_case: bool) -> Truth {
+    match (comparison, seen) {
+        (_, Seen::Text(text)) if !ignore_case => compare_text(comparison, text),
+        (Comparison::Order { bound, side, inclusive }, Seen::Number(number)) => {
+            number.compare(*bound).map(|order| order == *side || (*inclusive && order.is_eq())).into()
+        }
+        _ => compare_rarer(comparison, seen, ignore_case),
+    }
+}
+
+/// Apart from [`compare`], so that what most rules do stays small enough to inline.
+fn compare_rarer(comparison: &Comparison, seen: Seen<'_>, ignore_case: bool) -> Truth {
     match (comparison, seen) {
         (Comparison::Exists, Seen::Unclear(Unclear::LostDigits)) => Truth::True,
         (_, Seen::Absent | Seen::Unclear(_)) => Truth::Unknown,
         (Comparison::Exists, _) => Truth::True,
-        (_, Seen::Text(text)) => compare_text(comparison, &if ignore_case { fold(text) } else { Cow::Borrowed(text) }),
-        (Comparison::Order { bound, side, inclusive }, Seen::Number(number)) => {
-            number.compare(*bound).map(|order| order == *side || (*inclusive && order.is_eq())).into()
-        }
+        (_, Seen::Text(text)) => compare_text(comparison, &fold(text)),
         (Comparison::InNumbers(members), Seen::Number(number)) => {
             let first = members.partition_point(|member| member.compare(number) == Some(Ordering::Less));
             members.get(first).map_or(Some(false), |member| member.compare(number).map(Ordering::is_eq)).into()
@@ -222,14 +230,21 @@ fn compare_fields(operator: Operator, seen: Seen<'_>, other: Seen<'_>, ignore_ca
     }
 }
 
-#[inline]
+#[inline(always)]
 fn compare_text(comparison: &Comparison, text: &str) -> Truth {
     match comparison {
-        Comparison::IsText(wanted) => (wanted == text).into(),
+        Comparison::IsText(wanted) => same(wanted.as_str(), text).into(),
         Comparison::InTexts(members) => members.contains(text).into(),
         Comparison::InNothing => Truth::False,
-        Comparison::StartsWith(prefix) => text.starts_with(prefix.as_str()).into(),
-        Comparison::EndsWith(suffix) => text.ends_with(suffix.as_str()).into(),
+        Comparison::Exists => Truth::True,
+        Comparison::StartsWith(prefix) => {
+            text.as_bytes().get(..prefix.len()).is_some_and(|it| same(it, prefix.as_str())).into()
+        }
+        Comparison::EndsWith(suffix) => text
+            .as_bytes()
+            .get(text.len().wrapping_sub(suffix.len())..)
+            .is_some_and(|it| same(it, suffix.as_str()))
+            .into(),
         Comparison::Contains(wanted) => match &**wanted {
             Comparison::IsText(part) => text.contains(part.as_str()).into(),
             _ => Truth::Unknown,

@@ -72,9 +72,7 @@ impl<'a> Facts<'a> {
             TextField::ToolKey => &tool.key,
             TextField::ToolRisk => tool.risk.as_str_name(),
             TextField::GrantRisk => self.subject.snapshot.catalog.risk(tool.capability).as_str_name(),
-            TextField::Weekday => {
-                WEEKDAYS.get(self.local_time().weekday().to_monday_zero_offset() as usize).unwrap_or(&"")
-            }
+            TextField::Weekday => self.weekday(),
         }
     }
 
@@ -102,6 +100,12 @@ impl<'a> Facts<'a> {
         }
     }
 
+    #[cold]
+    fn weekday(&self) -> &'static str {
+        WEEKDAYS.get(self.local_time().weekday().to_monday_zero_offset() as usize).unwrap_or(&"")
+    }
+
+    #[cold]
     fn local_time(&self) -> jiff::civil::DateTime {
         self.subject.snapshot.settings.time_zone.to_datetime(self.now.to_jiff())
     }
@@ -117,7 +121,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The value at a path that names one value.
-    #[inline]
+    #[inline(always)]
     pub fn single(&self, field: &OpenField, fingerprint: u64) -> Seen<'a> {
         let slot = self.remembered.get(fingerprint as usize % REMEMBERED);
         if let Some((known, seen)) = slot.and_then(Cell::get)
@@ -125,8 +129,13 @@ impl<'a> Facts<'a> {
         {
             return seen;
         }
-        let seen = step_into(self.root(field.root), &field.path.steps).0.into();
+        let seen = self.look_up(field);
         slot.inspect(|slot| slot.set(Some((fingerprint, seen))));
         seen
+    }
+
+    #[inline(never)]
+    fn look_up(&self, field: &OpenField) -> Seen<'a> {
+        step_into(self.root(field.root), &field.path.steps).0.into()
     }
 }

@@ -18,7 +18,7 @@ pub struct SymbolSet(SmallVec<[Symbol; 12]>);
 impl SymbolSet {
     #[inline]
     pub fn contains(&self, symbol: Symbol) -> bool {
-        self.0.binary_search(&symbol).is_ok()
+        if self.0.spilled() { self.0.binary_search(&symbol).is_ok() } else { self.0.contains(&symbol) }
     }
 
     pub fn as_slice(&self) -> &[Symbol] {

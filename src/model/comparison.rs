@@ -79,7 +79,7 @@ impl TextSet {
     #[inline]
     pub fn contains(&self, text: &str) -> bool {
         match self {
-            Self::Few(members) => members.iter().any(|member| member == text),
+            Self::Few(members) => members.iter().any(|member| text::same(member.as_str(), text)),
             Self::Many(members) => members.contains(text),
         }
     }

@@ -146,7 +146,7 @@ impl Field {
 /// Labels are flat, so dots after the prefix belong to the key.
 fn label(rest: &str) -> Result<Name, String> {
     match (rest.strip_prefix('.'), Path::parse_steps(rest).as_ref().map(|path| &*path.steps)) {
-        (_, Ok([Step::Key(key)])) => Ok(key.clone()),
+        (_, Ok([Step::Key(key)])) => Ok(key.name.clone()),
         (Some(key), Ok(_)) if !key.contains('[') => Ok(key.into()),
         _ => Err("name one label, as in agent.labels.team".into()),
     }
@@ -165,7 +165,7 @@ impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Open(open) => write!(f, "{}{}", open.root.name(), open.path),
-            Self::Text(TextField::Label(key)) => write!(f, "{LABELS}{}", Step::Key(key.clone())),
+            Self::Text(TextField::Label(key)) => write!(f, "{LABELS}{}", Step::Key(key.clone().into())),
             Self::Each(list, step) => write!(f, "{}{step}", Self::List(*list)),
             _ => f.write_str(NAMED.iter().find(|(_, field)| field == self).map_or("", |(name, _)| name)),
         }

@@ -4,14 +4,31 @@ use std::fmt;
 
 use sha2::{Digest, Sha256};
 
-use super::{ids::Name, text::quoted};
+use super::{
+    ids::Name,
+    text::{key_shape, quoted},
+};
 
 /// Evaluation recurses once for each list step, so a path has a bound of its own.
 const MAX_STEPS: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Key {
+    pub name: Name,
+    /// Its [`key_shape`], if it is ASCII.
+    pub ascii_shape: Option<u32>,
+}
+
+impl<T: Into<Name>> From<T> for Key {
+    fn from(name: T) -> Self {
+        let name: Name = name.into();
+        Self { ascii_shape: name.is_ascii().then(|| key_shape(&name)), name }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
-    Key(Name),
+    Key(Key),
     Any,
     All,
 }
@@ -92,8 +109,8 @@ fn is_plain(key: &str) -> bool {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Key(key) if is_plain(key) => write!(f, ".{key}"),
-            Self::Key(key) => write!(f, "[{}]", serde_json::Value::from(key.as_str())),
+            Self::Key(Key { name, .. }) if is_plain(name) => write!(f, ".{name}"),
+            Self::Key(key) => write!(f, "[{}]", serde_json::Value::from(key.name.as_str())),
             Self::Any => f.write_str("[any]"),
             Self::All => f.write_str("[all]"),
         }

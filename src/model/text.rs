@@ -27,6 +27,32 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// `a == b`, without a call to `memcmp`, which costs more than comparing the short texts that rules are made of.
+#[inline(always)]
+pub fn same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+    }
+    let (a, b) = (a.as_ref(), b.as_ref());
+    a.len() == b.len()
+        && match a.len() {
+            0..2 => a.first() == b.first(),
+            2..4 => ends::<2>(a, b),
+            4..8 => ends::<4>(a, b),
+            8..16 => ends::<8>(a, b),
+            16..=32 => ends::<16>(a, b),
+            _ => a == b,
+        }
+}
+
+/// A key's length and its first and last letters. ASCII keys that differ only by case have the same shape.
+#[inline(always)]
+pub fn key_shape(key: &str) -> u32 {
+    let letter = |byte: Option<&u8>| u32::from(byte.copied().unwrap_or(0) | 0x20);
+    (key.len() as u32) << 16 | letter(key.as_bytes().first()) << 8 | letter(key.as_bytes().last())
+}
+
 fn fold_char(character: char) -> char {
     unicode_case_mapping::case_folded(character).and_then(|folded| char::from_u32(folded.get())).unwrap_or(character)
 }
@@ -44,6 +70,9 @@ pub fn fold(text: &str) -> Cow<'_, str> {
 
 /// Whether two texts differ at most by letter case, as Go's JSON decoder sees it.
 pub fn same_but_for_case(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        return a.eq_ignore_ascii_case(b);
+    }
     a.chars().map(fold_char).eq(b.chars().map(fold_char))
 }
 

@@ -1,46 +1,48 @@
 //! Builds a document from an encoded `google.protobuf.Struct`.
 
-use super::{Builder, Fault, Node, Value};
+use super::{
+    Fault, Str, Value,
+    build::{Builder, Key},
+};
 use crate::engine::wire::{Wire, fields};
 
 fn malformed() -> Fault {
     "not a well-formed Struct in UTF-8".into()
 }
 
-impl<'a> Builder<'a> {
-    pub(super) fn read_struct(mut self, message: &'a [u8]) -> Result<Vec<Node<'a>>, Fault> {
-        self.object("", message)?;
-        Ok(self.nodes)
+impl<'a> Builder<'_, 'a> {
+    pub fn read_struct(mut self, message: &'a [u8]) -> Result<(), Fault> {
+        self.object(Key::NONE, message)
     }
 
-    fn object(&mut self, key: &'a str, message: &'a [u8]) -> Result<(), Fault> {
-        let start = self.open(key.into(), Value::Object { ascii_keys: true })?;
+    fn object(&mut self, key: Key<'a>, message: &'a [u8]) -> Result<(), Fault> {
+        let mut object = self.open(key, Value::Object { plain_keys: true })?;
         for entry in repeated(message) {
             let (key, value) = entry.and_then(map_entry).ok_or_else(malformed)?;
-            self.value(key, value)?;
+            self.value(self.key(&mut object, Str::Lent(key)), value)?;
         }
-        self.close(start)
+        self.close(object)
     }
 
-    fn list(&mut self, key: &'a str, message: &'a [u8]) -> Result<(), Fault> {
-        let start = self.open(key.into(), Value::List)?;
-        repeated(message).try_for_each(|element| self.value("", element.ok_or_else(malformed)?))?;
-        self.close(start)
+    fn list(&mut self, key: Key<'a>, message: &'a [u8]) -> Result<(), Fault> {
+        let list = self.open(key, Value::List)?;
+        repeated(message).try_for_each(|element| self.value(Key::NONE, element.ok_or_else(malformed)?))?;
+        self.close(list)
     }
 
-    fn value(&mut self, key: &'a str, message: &'a [u8]) -> Result<(), Fault> {
+    fn value(&mut self, key: Key<'a>, message: &'a [u8]) -> Result<(), Fault> {
         let mut kinds = fields(message);
         // Decoders merge a value that is set twice in differing ways, so that is refused.
         let value = match (kinds.next(), kinds.next()) {
             (None | Some(Some((1, Wire::Varint(_)))), None) => Value::Null,
             (Some(Some((2, Wire::Double(number)))), None) => Value::Double(number),
-            (Some(Some((3, text))), None) => Value::Text(text.text().ok_or_else(malformed)?.into()),
+            (Some(Some((3, text))), None) => Value::Text(Str::Lent(text.text().ok_or_else(malformed)?)),
             (Some(Some((4, Wire::Varint(flag)))), None) => Value::Bool(flag != 0),
             (Some(Some((5, Wire::Bytes(object)))), None) => return self.object(key, object),
             (Some(Some((6, Wire::Bytes(list)))), None) => return self.list(key, list),
             _ => return Err(malformed()),
         };
-        self.push(key.into(), value);
+        self.push(key, value);
         Ok(())
     }
 }

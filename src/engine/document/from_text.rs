@@ -1,58 +1,65 @@
 //! Builds a document from JSON text.
 
-use std::borrow::Cow;
-
 use jiter::{Jiter, JiterError, Peek};
 
-use super::{Builder, Fault, Node, Value};
+use super::{
+    Document, Fault, Str, Value,
+    build::{Builder, Key},
+};
 
-struct Reader<'a> {
+struct Reader<'d, 'a> {
     source: &'a str,
     parser: Jiter<'a>,
-    builder: Builder<'a>,
+    builder: Builder<'d, 'a>,
 }
 
-enum Stop {
+enum Cause {
     Syntax(JiterError),
     Refused(Fault),
 }
 
+/// Boxed, so that a result fits a register.
+struct Stop(Box<Cause>);
+
 impl From<JiterError> for Stop {
+    #[cold]
     fn from(error: JiterError) -> Self {
-        Self::Syntax(error)
+        Self(Box::new(Cause::Syntax(error)))
     }
 }
 
 impl From<Fault> for Stop {
+    #[cold]
     fn from(fault: Fault) -> Self {
-        Self::Refused(fault)
+        Self(Box::new(Cause::Refused(fault)))
     }
 }
 
-impl<'a> Builder<'a> {
-    pub(super) fn read_text(self, source: &'a str) -> Result<Vec<Node<'a>>, Fault> {
+impl<'a> Builder<'_, 'a> {
+    #[inline]
+    pub fn read_text(self, source: &'a str) -> Result<(), Fault> {
         let mut reader = Reader { source, parser: Jiter::new(source.as_bytes()), builder: self };
-        match reader.document() {
-            Ok(()) => Ok(reader.builder.nodes),
-            Err(Stop::Refused(fault)) => Err(fault),
-            Err(Stop::Syntax(error)) => Err(format!("not valid JSON: {}", error.description(&reader.parser))),
-        }
+        reader.document().map_err(|Stop(cause)| match *cause {
+            Cause::Refused(fault) => fault,
+            Cause::Syntax(error) => format!("not valid JSON: {}", error.description(&reader.parser)),
+        })
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Reader<'_, 'a> {
+    #[inline]
     fn document(&mut self) -> Result<(), Stop> {
         if self.parser.peek()? != Peek::Object {
-            return Err(Stop::Refused("must be a JSON object".into()));
+            return Err(Fault::from("must be a JSON object").into());
         }
-        self.object("".into())?;
+        self.object(Key::NONE)?;
         Ok(self.parser.finish()?)
     }
 
     #[inline(always)]
-    fn value(&mut self, key: Cow<'a, str>, peek: Peek) -> Result<(), Stop> {
+    fn value(&mut self, key: Key<'a>, peek: Peek) -> Result<(), Stop> {
         let value = match peek {
-            Peek::String => Value::Text(lend(self.source, self.parser.known_str()?)),
+            Peek::String => Value::Text(lend(self.builder.document, self.source, self.parser.known_str()?)),
             Peek::Object => return self.object(key),
             Peek::Array => return self.list(key),
             Peek::Null => self.parser.known_null().map(|()| Value::Null)?,
@@ -60,40 +67,40 @@ impl<'a> Reader<'a> {
             _ => {
                 let start = self.parser.current_index();
                 self.parser.known_number_bytes(peek)?;
-                Value::Number(self.source.get(start..self.parser.current_index()).unwrap_or_default().into())
+                Value::Number(Str::Lent(self.source.get(start..self.parser.current_index()).unwrap_or_default()))
             }
         };
         self.builder.push(key, value);
         Ok(())
     }
 
-    fn object(&mut self, key: Cow<'a, str>) -> Result<(), Stop> {
-        let start = self.builder.open(key, Value::Object { ascii_keys: true })?;
+    fn object(&mut self, key: Key<'a>) -> Result<(), Stop> {
+        let mut object = self.builder.open(key, Value::Object { plain_keys: true })?;
         let mut next = self.parser.known_object()?;
         while let Some(key) = next {
-            let key = lend(self.source, key);
-            let peek = self.parser.peek()?;
+            let key = lend(self.builder.document, self.source, key);
+            let (key, peek) = (self.builder.key(&mut object, key), self.parser.peek()?);
             self.value(key, peek)?;
             next = self.parser.next_key()?;
         }
-        Ok(self.builder.close(start)?)
+        Ok(self.builder.close(object)?)
     }
 
-    fn list(&mut self, key: Cow<'a, str>) -> Result<(), Stop> {
-        let start = self.builder.open(key, Value::List)?;
+    fn list(&mut self, key: Key<'a>) -> Result<(), Stop> {
+        let list = self.builder.open(key, Value::List)?;
         let mut next = self.parser.known_array()?;
         while let Some(peek) = next {
-            self.value("".into(), peek)?;
+            self.value(Key::NONE, peek)?;
             next = self.parser.array_step()?;
         }
-        Ok(self.builder.close(start)?)
+        Ok(self.builder.close(list)?)
     }
 }
 
 /// The parser lends a string from the source, or from its own buffer if there was an escape.
 /// Its address tells which.
-#[inline]
-fn lend<'a>(source: &'a str, text: &str) -> Cow<'a, str> {
+#[inline(always)]
+fn lend<'a>(document: &mut Document<'a>, source: &'a str, text: &str) -> Str<'a> {
     let offset = text.as_ptr().addr().wrapping_sub(source.as_ptr().addr());
-    source.get(offset..offset.wrapping_add(text.len())).map_or_else(|| text.to_owned().into(), Cow::Borrowed)
+    source.get(offset..offset.wrapping_add(text.len())).map_or_else(|| document.keep(text), Str::Lent)
 }
