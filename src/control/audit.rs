@@ -30,15 +30,9 @@ fn chained(previous: &Hash, event: &[u8]) -> Hash {
 
 /// The event for a change. Receipts are bookkeeping, and get none.
 pub fn describe(change: Change) -> Option<pb::AuditEvent> {
-    let verb = match (&change.before, &change.after) {
-        _ if change.kind == Kind::Receipt => return None,
-        (None, _) => "create",
-        (_, None) => "delete",
-        _ => "update",
-    };
     let shown = |item: Item| pb::Resource { item: Some(item.redacted()) };
-    Some(pb::AuditEvent {
-        action: format!("{}.{verb}", change.kind.name()),
+    (change.kind != Kind::Receipt).then(|| pb::AuditEvent {
+        action: format!("{}.{}", change.kind.name(), change.verb()),
         target: change.key,
         before: change.before.map(shown),
         after: change.after.map(shown),

@@ -22,7 +22,8 @@ pub fn check(actor: &ApiKey, base: &Snapshot, draft: &Snapshot, changes: &mut [C
     for change in changes.iter_mut().filter(|change| !change.implied) {
         let mut check = Check { actor, base, draft, change, flags: Vec::new() };
         check.run()?;
-        change.flags = check.flags;
+        let flags = check.flags;
+        change.flags.extend(flags);
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::{
     Caller, Control,
     kinds::{Managed, capability, tool},
-    transaction::{Change, Outcome, Transaction, check_version, is_visible},
+    transaction::{Outcome, Transaction, check_version, is_visible},
 };
 use crate::{
     engine::{Settings, Snapshot, api_key::ApiKey},
@@ -24,7 +24,7 @@ use crate::{
 pub const WRITERS: &[Scope] =
     &[Scope::PolicyManage, Scope::ToolManage, Scope::ToolAuthorize, Scope::AgentManage, Scope::AgentManageCapabilities];
 
-/// Compiles a bundle with no store, exactly as a new server would.
+/// Compiles a bundle with no store, exactly as a new server would, but runs no tests.
 pub fn compile(bundle: pb::Bundle, settings: Settings, now: Millis) -> Result<Outcome> {
     let request = pb::ApplyRequest { bundle: Some(bundle), ..Default::default() };
     Transaction::run(&Snapshot::new(settings), &ApiKey::system(), now, |it| apply(it, request))
@@ -63,14 +63,19 @@ pub fn apply(transaction: &mut Transaction<'_>, request: pb::ApplyRequest) -> Re
     rules.link(transaction);
     limits.link(transaction);
 
-    let count =
-        |is_counted: fn(&Change) -> bool| transaction.changes().iter().filter(|it| is_counted(it)).count() as u32;
-    Ok(pb::ApplyReply {
-        created: count(|change| change.before.is_none()),
-        updated: count(|change| change.before.is_some() && change.after.is_some()),
-        deleted: count(|change| change.after.is_none()),
+    Ok(counted(transaction))
+}
+
+/// How many entries the write has created, changed and deleted.
+pub fn counted(transaction: &Transaction<'_>) -> pb::ApplyReply {
+    let changes = transaction.changes().iter().filter(|change| change.before != change.after);
+    let count = |verb| changes.clone().filter(|change| change.verb() == verb).count() as u32;
+    pb::ApplyReply {
+        created: count("create"),
+        updated: count("update"),
+        deleted: count("delete"),
         ..Default::default()
-    })
+    }
 }
 
 /// One of a bundle's lists, as stored.
@@ -167,6 +172,7 @@ pub fn to_bundle(snapshot: &Snapshot, reader: &ApiKey) -> pb::Bundle {
         }),
         rules: all(snapshot, reader, |it: pb::Rule| Some(pb::Rule { enabled: it.enabled.filter(|on| !on), ..it })),
         limits: all(snapshot, reader, |it: pb::Limit| Some(pb::Limit { enabled: it.enabled.filter(|on| !on), ..it })),
+        tests: Vec::new(),
         mcp_servers: all(snapshot, reader, |it: pb::McpServer| {
             Some(pb::McpServer { status: unless(pb::mcp_server::Status::Enabled.into(), it.status), ..it })
         }),

@@ -81,7 +81,8 @@ impl OwnedCall {
             it.traceparent,
         ];
         let json = [it.arguments, it.context].map(|json| match json {
-            Json::Absent => OwnedJson::Text(String::new()),
+            // No edge sends recorded JSON.
+            Json::Absent | Json::Recorded(_) => OwnedJson::Text(String::new()),
             Json::Text(text) => OwnedJson::Text(text.into()),
             Json::Struct(bytes) => OwnedJson::Struct(bytes.into()),
         });

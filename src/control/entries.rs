@@ -3,7 +3,7 @@
 use super::{
     Caller, Control,
     kinds::{Edit, Managed, Reply, capability},
-    mask,
+    lint, mask,
     transaction::{Transaction, check_version, find},
 };
 use crate::model::{Error, ErrorKind, Result, pb, report::Placed, resource::Kind, schema, scope::Scope, text::quoted};
@@ -61,6 +61,9 @@ fn save<T: Managed>(transaction: &mut Transaction<'_>, item: T) -> T::Reply {
         let item = transaction.save(item);
         if T::KIND == Kind::Capability {
             capability::refuse_cycle([item.key()].into_iter(), "dependencies", transaction);
+        }
+        if T::KIND == Kind::Rule {
+            lint::hidden_by(item.key(), transaction);
         }
         item.reply()
     })

@@ -9,9 +9,10 @@ use super::{
     listing::{Page, bad_token},
 };
 use crate::{
-    engine::Snapshot,
+    engine::{Snapshot, agent::Agent},
     log::{
         self, DecisionLog,
+        logged::Logged,
         query::{Order, times},
         verify::{Checked, Link},
     },
@@ -106,7 +107,10 @@ impl<'a> Search<'a> {
         };
         times(query).contains(&event.time.map(Millis::from).unwrap_or_default())
             && [&event.actor, &event.actor_name, ""].contains(&query.actor.as_str())
-            && [&event.action, event.action.split('.').next().unwrap_or(""), ""].contains(&query.action.as_str())
+            && query
+                .action
+                .split(',')
+                .any(|it| [&event.action, event.action.split('.').next().unwrap_or(""), ""].contains(&it))
             && (concerns(&query.agent, &is_agent) || state_agents().any(|id| id == agent_id))
             && state_agents().all(|id| self.caller.key.covers(id))
             && concerns(&query.rule_id, &|item, id| matches!(item, Item::Rule(_) | Item::Limit(_)) && item.key() == id)
@@ -168,7 +172,7 @@ impl Recorded for pb::AuditEvent {
     }
 }
 
-fn decision_log(control: &Control) -> Result<&DecisionLog> {
+pub fn decision_log(control: &Control) -> Result<&DecisionLog> {
     control.log.as_deref().ok_or_else(|| Error::new(ErrorKind::Precondition, "", "the decision log is turned off"))
 }
 
@@ -184,18 +188,29 @@ impl Recorded for pb::DecisionRecord {
         order: Order,
         mut visit: impl FnMut(u64, Self) -> ControlFlow<()>,
     ) -> Result<()> {
-        if !search.query.action.is_empty() {
+        search.decisions(control, numbers, order, |number, record| visit(number, record.to_message()))
+    }
+}
+
+impl Search<'_> {
+    /// Gives `visit` each logged decision with one of these `numbers` that matches, and that the caller may see.
+    pub fn decisions(
+        &self,
+        control: &Control,
+        numbers: RangeInclusive<u64>,
+        order: Order,
+        mut visit: impl FnMut(u64, &Logged<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        if !self.query.action.is_empty() {
             return Err(Error::invalid("action", "selects audit events, not decisions"));
         }
-        let key = &search.caller.key;
-        log::query::scan(decision_log(control)?.dir(), &search.query, numbers, order, |number, record| {
-            let is_covered = || {
-                search.snapshot.agent(&record.agent).is_some_and(|agent| {
-                    // An earlier agent may have had the same name.
-                    key.covers(&agent.id) && record.time.map(Millis::from) >= ids::time_of(ids::AGENT, &agent.id)
-                })
-            };
-            if key.agents.is_empty() || is_covered() { visit(number, record) } else { ControlFlow::Continue(()) }
+        let key = &self.caller.key;
+        log::query::scan(decision_log(control)?.dir(), &self.query, numbers, order, |number, record| {
+            // An earlier agent may have had the same name.
+            let is_own =
+                |agent: &Agent| key.covers(&agent.id) && Some(record.time) >= ids::time_of(ids::AGENT, &agent.id);
+            let is_visible = key.agents.is_empty() || self.snapshot.agent(record.call().agent).is_some_and(is_own);
+            if is_visible { visit(number, record) } else { ControlFlow::Continue(()) }
         })
     }
 }

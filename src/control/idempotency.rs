@@ -74,7 +74,10 @@ fn once<R: Reply>(
     let reply = run(transaction)?;
     let mut kept = reply.clone();
     kept.forget_secrets();
-    kept.stamp(transaction.draft.revision, warnings::for_reply(&transaction.report.warnings));
+    kept.stamp(
+        transaction.draft.revision,
+        warnings::for_reply(&[&*transaction.report.warnings, &transaction.report.notes].concat()),
+    );
     let expires_at = Some((transaction.now + KEPT_FOR).into());
     transaction.put(pb::Receipt { reply: kept.encode_to_vec(), expires_at, ..receipt }, true);
     Ok((reply, false))

@@ -194,7 +194,7 @@ impl Group {
     ) -> Result<Written<T>> {
         let time = now();
         let actor = caller.current(&self.snapshot, time)?.clone();
-        let (value, Outcome { snapshot, changes, events, warnings }) =
+        let (value, Outcome { snapshot, changes, events, warnings, notes }) =
             Transaction::run(&self.snapshot, &actor, time, operation)?;
         if !(changes.is_empty() && events.is_empty()) {
             self.head.revision = snapshot.revision;
@@ -207,7 +207,7 @@ impl Group {
             self.events.extend(events.into_iter().map(|event| audit::seal(event, &actor, time, &mut self.head)));
             self.snapshot = snapshot;
         }
-        Ok(Written { value, revision: self.head.revision, warnings })
+        Ok(Written { value, revision: self.head.revision, warnings: [warnings, notes].concat() })
     }
 }
 

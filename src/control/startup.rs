@@ -7,6 +7,7 @@ use super::{
     Caller, bundle,
     kinds::api_key,
     registry::{Registry, Written},
+    review,
     transaction::Transaction,
 };
 use crate::model::{Result, pb, scope::Scope};
@@ -62,6 +63,7 @@ pub async fn apply_if_new(registry: &Registry, bundle: pb::Bundle) -> Result<Wri
         if last.is_some_and(|last| last.request_sha256 == request_sha256) {
             return Ok(None);
         }
+        review::tests::require_passing(&bundle, &transaction.base.settings)?;
         let reply = bundle::apply(transaction, pb::ApplyRequest { bundle: Some(bundle), ..Default::default() })?;
         transaction.put(pb::Receipt { id: BUNDLE_RECEIPT.into(), request_sha256, ..Default::default() }, true);
         Ok(Some(reply))

@@ -6,7 +6,9 @@ use super::{authorize, kinds::Managed, warnings};
 use crate::{
     engine::{Snapshot, api_key::ApiKey},
     model::{
-        Error, ErrorKind, Problem, Report, Result, pb,
+        Error, ErrorKind, Problem, Report, Result,
+        ids::Name,
+        pb,
         report::Placed,
         resource::{Item, Kind, Stored},
         scope::Scope,
@@ -27,6 +29,16 @@ pub struct Change {
     pub flags: Vec<String>,
 }
 
+impl Change {
+    pub fn verb(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (None, _) => "create",
+            (_, None) => "delete",
+            _ => "update",
+        }
+    }
+}
+
 pub struct Transaction<'a> {
     pub base: &'a Snapshot,
     pub draft: Snapshot,
@@ -36,6 +48,8 @@ pub struct Transaction<'a> {
     pub report: Report,
     /// Audit events for what this write does outside the registry.
     pub events: Vec<pb::AuditEvent>,
+    /// The ids of the ALLOW rules in force, once lint has needed them.
+    pub exceptions: Option<Vec<Name>>,
     changes: Vec<Change>,
     positions: HashMap<(Kind, String), usize>,
 }
@@ -46,6 +60,7 @@ pub struct Outcome {
     pub changes: Vec<Change>,
     pub events: Vec<pb::AuditEvent>,
     pub warnings: Vec<Problem>,
+    pub notes: Vec<Problem>,
 }
 
 impl Placed for Transaction<'_> {
@@ -64,13 +79,18 @@ impl<'a> Transaction<'a> {
         let mut draft = base.clone();
         draft.revision += 1;
         let (report, events, changes, positions) = Default::default();
-        let mut transaction = Self { base, draft, actor, now, report, events, changes, positions };
+        let mut transaction = Self { base, draft, actor, now, report, events, exceptions: None, changes, positions };
         let value = operation(&mut transaction)?;
         let Self { draft, report, events, mut changes, .. } = transaction;
         report.result()?;
         changes.retain(|change| change.before != change.after);
         authorize::check(actor, base, &draft, &mut changes)?;
-        Ok((value, Outcome { snapshot: draft, changes, events, warnings: report.warnings }))
+        Ok((value, Outcome { snapshot: draft, changes, events, warnings: report.warnings, notes: report.notes }))
+    }
+
+    /// Adds a flag to the audit event of each change so far.
+    pub fn flag_changes(&mut self, flag: &str) {
+        self.changes.iter_mut().for_each(|change| change.flags.push(flag.into()));
     }
 
     pub fn changes(&self) -> &[Change] {

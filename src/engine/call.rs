@@ -12,12 +12,19 @@ pub enum Json<'a> {
     Text(&'a str),
     /// An encoded `google.protobuf.Struct`.
     Struct(&'a [u8]),
+    /// What the decision log kept of it: JSON text, by path.
+    Recorded(&'a [(&'a str, &'a str)]),
 }
 
 impl Json<'_> {
+    /// Whether it is plainly `{}`.
+    pub fn is_empty(self) -> bool {
+        matches!(self, Self::Absent | Self::Text("" | "{}") | Self::Struct([]))
+    }
+
     pub fn size(self) -> usize {
         match self {
-            Self::Absent => 0,
+            Self::Absent | Self::Recorded(_) => 0,
             Self::Text(text) => text.len(),
             Self::Struct(bytes) => bytes.len(),
         }

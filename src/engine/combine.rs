@@ -30,10 +30,10 @@ pub enum Ruling<'s> {
 
 #[inline]
 pub fn ruling<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Ruling<'s> {
-    combine(&rules.candidates(facts), facts)
+    combine(&rules.candidates(facts), |filed| filed.truth(facts))
 }
 
-fn combine<'s>(buckets: &[&'s [Arc<Filed<Rule>>]], facts: &Facts<'_>) -> Ruling<'s> {
+pub fn combine<'s>(buckets: &[&'s [Arc<Filed<Rule>>]], mut truth: impl FnMut(&'s Filed<Rule>) -> Truth) -> Ruling<'s> {
     let mut settling: Option<(&Rule, Truth)> = None;
     let mut asking = SmallVec::<[(&Rule, Truth); 1]>::new();
     for bucket in buckets {
@@ -42,7 +42,7 @@ fn combine<'s>(buckets: &[&'s [Arc<Filed<Rule>>]], facts: &Facts<'_>) -> Ruling<
             if settling.is_some_and(|(earlier, _)| earlier.rank < rule.rank) {
                 break;
             }
-            match (filed.truth(facts), rule.rank.effect) {
+            match (truth(filed), rule.rank.effect) {
                 (Truth::False, _) | (Truth::Unknown, Effect::Allow) => {}
                 (truth, Effect::RequireApproval) => asking.push((rule, truth)),
                 (truth, Effect::Block | Effect::Allow) => settling = Some((rule, truth)),
@@ -101,7 +101,7 @@ pub fn shadow_results(facts: &Facts<'_>, actual: Effect) -> Vec<pb::ShadowResult
     let results = applying.map(|shadow| {
         let mut buckets = snapshot.rules.candidates(facts);
         buckets.push(slice::from_ref(shadow));
-        let effect = combine(&buckets, facts).effect();
+        let effect = combine(&buckets, |filed| filed.truth(facts)).effect();
         let decision = pb::Decision::from(effect).into();
         pb::ShadowResult { rule_id: shadow.item.rank.id.to_string(), decision, changes: effect != actual }
     });

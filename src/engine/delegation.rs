@@ -32,7 +32,8 @@ pub struct Delegation {
     /// Empty when a person delegates.
     delegator_agent: Name,
     delegator_person: Name,
-    parent_id: Name,
+    pub parent_id: Name,
+    pub version: u64,
     pub capabilities: SymbolSet,
     /// Sorted. Empty means any tool.
     tool_ids: Box<[Name]>,
@@ -61,6 +62,7 @@ impl Delegation {
             delegator_person: stored.delegator_person.as_str().into(),
             parent_id: stored.parent_id.as_str().into(),
             capabilities: stored.capabilities.iter().map(|id| symbols.intern(id)).collect(),
+            version: stored.version,
             tool_ids,
             constraints: report.at("constraints", |report| Condition::parse(stored.constraints.as_ref(), report))?,
             expires: stored.expires_at.map(Millis::from).unwrap_or_default(),

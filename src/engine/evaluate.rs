@@ -10,7 +10,7 @@ use super::{
 use crate::model::{
     comparison::{Comparison, Operator},
     condition::{Condition, Test},
-    field::Field,
+    field::{Field, ListField},
     number::Number,
     path::Step,
     text::{fold, same, same_but_for_case},
@@ -24,6 +24,8 @@ pub enum Unclear {
     NotAList,
     CaseClash,
     LostDigits,
+    /// Only when a logged decision is run again.
+    NotRecorded,
 }
 
 /// Where a path leads.
@@ -72,14 +74,16 @@ pub fn step_into<'a, 'p>(mut cursor: Cursor<'a>, mut steps: &'p [Step]) -> (Foun
     loop {
         let found = match (cursor.value(), steps) {
             (Value::Null, _) => Found::Absent,
-            (Value::Object { .. }, [Step::Key(key), rest @ ..]) => match cursor.member_at(key) {
+            (Value::Object { partial, .. }, [Step::Key(key), rest @ ..]) => match cursor.member_at(key) {
                 Ok(Some(member)) => {
                     (cursor, steps) = (member, rest);
                     continue;
                 }
+                Ok(None) if partial => Found::Unclear(Unclear::NotRecorded),
                 Ok(None) => Found::Absent,
                 Err(CaseClash) => Found::Unclear(Unclear::CaseClash),
             },
+            (Value::Object { partial: true, .. }, _) => Found::Unclear(Unclear::NotRecorded),
             (_, [Step::Key(_), ..]) => Found::Unclear(Unclear::NotAnObject),
             (Value::List, _) | (_, []) => Found::Value(cursor),
             _ => Found::Unclear(Unclear::NotAList),
@@ -127,6 +131,10 @@ pub fn test_truth<'a>(test: &Test, facts: &Facts<'a>, observe: &mut impl FnMut(S
             None => return over_path(test, facts, facts.root(open.root), &open.path.steps, observe),
         },
         Field::Text(_) | Field::Delegated | Field::Hour => facts.value(&test.field),
+        Field::Each(ListField::Marks, _) | Field::List(ListField::Marks) if facts.marks.is_none() => {
+            facts.missed_marks.set(true);
+            Seen::Unclear(Unclear::NotRecorded)
+        }
         Field::Each(list, step) => {
             return over(step, facts.list(*list).iter().map(|member| judge(test, facts, Seen::Text(member), observe)));
         }
@@ -165,22 +173,28 @@ fn over_path<'a>(
 
 #[inline(always)]
 fn judge<'a>(test: &Test, facts: &Facts<'a>, seen: Seen<'a>, observe: &mut impl FnMut(Seen<'a>, Truth)) -> Truth {
-    let result = match (&test.comparison, seen) {
+    let result = truth_for(test, seen, |other| facts.value(other));
+    observe(seen, result);
+    result
+}
+
+/// The test's result for one value. `value_of` gives that of the field it is compared with, if any.
+#[inline(always)]
+pub fn truth_for<'a>(test: &Test, seen: Seen<'a>, value_of: impl FnOnce(&Field) -> Seen<'a>) -> Truth {
+    match (&test.comparison, seen) {
         (Comparison::Exists, Seen::Absent) => test.negated.into(),
         (Comparison::Exists, Seen::Text("")) if !matches!(test.field, Field::Open(_)) => test.negated.into(),
         (_, Seen::Absent) if test.optional => Truth::False,
         (comparison, _) => {
             let result = match comparison {
                 Comparison::WithField(operator, other) => {
-                    compare_fields(*operator, seen, facts.value(other), test.ignore_case)
+                    compare_fields(*operator, seen, value_of(other), test.ignore_case)
                 }
                 _ => compare(comparison, seen, test.ignore_case),
             };
             if test.negated { !result } else { result }
         }
-    };
-    observe(seen, result);
-    result
+    }
 }
 
 #[inline(always)]

@@ -21,7 +21,7 @@ pub struct Facts<'a> {
     pub subject: &'a Subject<'a>,
     pub tool: &'a Tool,
     pub arguments: Cursor<'a>,
-    context: Cursor<'a>,
+    pub context: Cursor<'a>,
     pub now: Millis,
     /// `None` when deciding without state.
     pub marks: Option<&'a [&'a str]>,
@@ -59,20 +59,16 @@ impl<'a> Facts<'a> {
 
     #[inline]
     pub fn text(&self, field: &TextField) -> &'a str {
-        let (agent, tool) = (self.subject.agent, self.tool);
+        let agent = self.subject.agent;
         match field {
-            TextField::Capability => &tool.capability_id,
             TextField::AgentId => &agent.id,
             TextField::AgentName => &agent.name,
             TextField::Workspace => &agent.workspace,
             TextField::Environment => &agent.environment,
             TextField::Label(key) => agent.label(key),
             TextField::Delegator => self.subject.chain.first().map_or("", |link| link.delegator_name()),
-            TextField::McpServer => &tool.mcp_server,
-            TextField::ToolKey => &tool.key,
-            TextField::ToolRisk => tool.risk.as_str_name(),
-            TextField::GrantRisk => self.subject.snapshot.catalog.risk(tool.capability).as_str_name(),
             TextField::Weekday => self.weekday(),
+            _ => self.tool.text(field, &self.subject.snapshot.catalog).unwrap_or_default(),
         }
     }
 
@@ -81,10 +77,7 @@ impl<'a> Facts<'a> {
         match field {
             ListField::AgentCapabilities => self.held.get_or_init(|| names(self.subject.capabilities())),
             ListField::AuthorityCapabilities => self.authority.get_or_init(|| names(self.subject.authority())),
-            ListField::Marks => self.marks.unwrap_or_else(|| {
-                self.missed_marks.set(true);
-                &[]
-            }),
+            ListField::Marks => self.marks.unwrap_or_default(),
         }
     }
 

@@ -155,7 +155,7 @@ impl<T: Conditional> Index<T> {
 }
 
 /// The most selective `eq` or `in` on a registry field that must hold for `when` to.
-fn guard(when: &Condition) -> Option<(&TextField, &Test)> {
+pub fn guard(when: &Condition) -> Option<(&TextField, &Test)> {
     let guards = when.conjuncts().into_iter().filter_map(|conjunct| match conjunct {
         Condition::Test(
             test @ Test {

@@ -17,12 +17,12 @@ const MAX_REFUSAL_BYTES: usize = 1024;
 /// Decides one call without state. One that meets a limit, an approval or a mark is not allowed: its trail says
 /// `needs_state`, and [`decide_with`] has the answer.
 pub fn decide<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Verdict<'s> {
-    Pipeline { snapshot, call, now, state: None }.run(&mut |_| {})
+    Pipeline { snapshot, call, now, state: Memory::None }.run(&mut |_| {})
 }
 
 /// Decides one call, and makes the changes to `state` that go with the answer.
 pub fn decide_with<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis, state: &mut State) -> Verdict<'s> {
-    let mut verdict = Pipeline { snapshot, call, now, state: Some(state) }.run(&mut |_| {});
+    let mut verdict = Pipeline { snapshot, call, now, state: Memory::State(state) }.run(&mut |_| {});
     verdict.trail.effects.take().into_iter().for_each(|effects| state.apply(*effects, now));
     verdict
 }
@@ -33,7 +33,16 @@ pub struct Pipeline<'s, 'a> {
     pub snapshot: &'s Snapshot,
     pub call: &'a Call<'a>,
     pub now: Millis,
-    pub state: Option<&'a State>,
+    pub state: Memory<'a>,
+}
+
+/// What a pass knows of earlier calls.
+#[derive(Clone, Copy)]
+pub enum Memory<'a> {
+    None,
+    State(&'a State),
+    /// A logged call is being run again, as far as the rules, with its marks if the log has them.
+    Logged(Option<&'a [&'a str]>),
 }
 
 impl<'s> Pipeline<'s, '_> {
@@ -60,6 +69,8 @@ impl<'s> Pipeline<'s, '_> {
         let subject = Subject::in_good_standing(snapshot, agent, call, now)?;
         trail.delegation_id = subject.chain.first().map(|link| &*link.delegation.id);
 
+        trail.session_grants = subject.session.is_some_and(|session| !session.grants.in_order.is_empty());
+
         // 4. The tool.
         let tool = match find_tool(snapshot, call.tool) {
             Ok(tool) => tool,
@@ -70,12 +81,15 @@ impl<'s> Pipeline<'s, '_> {
         trail.tool = Some(tool);
         trail.recorded = tool.record(arguments.root());
 
-        let marks = state.map(|state| marks::seen_by(&subject, state, now));
+        trail.recorded_context = tool.record_context(context.root());
+
+        let marks = if let Memory::State(state) = state { Some(marks::seen_by(&subject, state, now)) } else { None };
+        trail.marks = marks.as_ref().map(|marks| marks.iter().copied().map(Into::into).collect());
         let mut facts = Facts::new(&subject, tool, arguments.root(), context.root(), now);
-        facts.marks = marks.as_deref();
+        facts.marks = if let Memory::Logged(marks) = state { marks } else { marks.as_deref() };
         let answer = self.permitted(&subject, &facts, trail);
         inspect(&facts);
-        if facts.missed_marks.get() {
+        if facts.missed_marks.get() && matches!(state, Memory::None) {
             return needs_state(trail);
         }
         answer
@@ -120,6 +134,7 @@ impl<'s> Pipeline<'s, '_> {
         match ruling {
             Ruling::Block(..) => Err(ruling.answer(facts)),
             Ruling::Allow(_) if snapshot.limits.is_empty() && tool.marks.is_empty() => Ok(ruling.answer(facts)),
+            _ if matches!(self.state, Memory::Logged(_)) => Ok(ruling.answer(facts)),
             _ => self.remembered(&ruling, facts, trail),
         }
     }
@@ -127,7 +142,7 @@ impl<'s> Pipeline<'s, '_> {
     fn remembered(self, ruling: &Ruling<'s>, facts: &Facts<'_>, trail: &mut Trail<'s>) -> Stage<'s, Answer<'s>> {
         let mut answer = ruling.answer(facts);
         let charges = usage::charges(&self.snapshot.limits, facts)?;
-        let Some(state) = self.state else {
+        let Memory::State(state) = self.state else {
             trail.needs_state = matches!(ruling, Ruling::Ask(_));
             return if charges.is_empty() && facts.tool.marks.is_empty() { Ok(answer) } else { needs_state(trail) };
         };

@@ -9,6 +9,7 @@ use super::{
 use crate::model::{
     comparison::Comparison,
     condition::{Condition, Test},
+    field::Field,
     truth::Truth,
 };
 
@@ -31,6 +32,26 @@ pub fn why_unknown(condition: &Condition, facts: &Facts<'_>) -> String {
                 }
                 _ => format!("{} must be {}, but {}", test.field, expected(test), instead(test, seen)),
             }
+        }
+    }
+}
+
+/// A field that leaves `condition` unknown only because the log did not keep it.
+pub fn unrecorded<'c>(condition: &'c Condition, facts: &Facts<'_>) -> Option<&'c Field> {
+    match condition {
+        _ if truth(condition, facts) != Truth::Unknown => None,
+        Condition::And(children) | Condition::Or(children) => {
+            children.iter().find_map(|child| unrecorded(child, facts))
+        }
+        Condition::Not(child) => unrecorded(child, facts),
+        Condition::Test(test) => {
+            let is_unrecorded = |seen| matches!(seen, Seen::Unclear(Unclear::NotRecorded));
+            let mut met = false;
+            test_truth(test, facts, &mut |seen, _| met |= is_unrecorded(seen));
+            test.fields()
+                .enumerate()
+                .find(|(index, it)| if *index == 0 { met } else { is_unrecorded(facts.value(it)) })
+                .map(|(_, it)| it)
         }
     }
 }
@@ -61,6 +82,7 @@ pub fn describe(seen: Seen<'_>) -> &'static str {
         Seen::Unclear(Unclear::NotAList) => "what [any] or [all] ranges over is not a list",
         Seen::Unclear(Unclear::CaseClash) => "a key on the way to it is spelled in another letter case",
         Seen::Unclear(Unclear::LostDigits) => "it is a double that may have lost digits; send arguments_json",
+        Seen::Unclear(Unclear::NotRecorded) => "it was not recorded",
         Seen::Bool(_) => "it is true or false",
         Seen::Number(_) => "it is a number",
         Seen::Text(_) => "it is text",

@@ -11,6 +11,7 @@ pub struct Session {
     pub delegation_id: Name,
     pub expires: Millis,
     pub grants: Grants,
+    pub version: u64,
 }
 
 impl Session {
@@ -20,6 +21,7 @@ impl Session {
             agent_id: session.agent_id.as_str().into(),
             delegation_id: session.delegation_id.as_str().into(),
             expires: session.expires_at.map(Millis::from).unwrap_or_default(),
+            version: session.version,
             grants: Grants::compile(&session.capabilities, symbols, report),
         }
     }

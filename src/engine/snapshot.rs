@@ -92,6 +92,8 @@ pub struct Snapshot {
     keys: Map<SecretHash, Arc<ApiKey>>,
     /// How many agents, sessions and delegations select each capability.
     pub holders: Tally,
+    /// How many tools have an `input_schema`.
+    pub schemas: usize,
     /// How many tools require each capability.
     pub requirers: Tally,
     /// How many agents are authorized for each tool.
@@ -134,6 +136,7 @@ impl Snapshot {
             Item::Tool(tool) => {
                 self.route_hosts.add(&tool.key, tool.route.iter().map(|route| &route.host));
                 let tool = Tool::compile(tool, &mut self.symbols, report)?;
+                self.schemas += usize::from(tool.input_schema.is_some());
                 self.requirers.add(&[tool.capability]);
                 self.tool_keys_by_id.insert(tool.id.clone(), tool.key.clone());
                 self.tools.insert(tool.key.clone(), Arc::new(tool));
@@ -186,6 +189,7 @@ impl Snapshot {
                 self.route_hosts.remove(key, stored.route.iter().map(|route| &route.host));
                 let tool = self.tools.remove(key)?;
                 self.tool_keys_by_id.remove(&tool.id);
+                self.schemas -= usize::from(tool.input_schema.is_some());
                 self.requirers.subtract(&[tool.capability]);
             }
             Item::Rule(_) => {

@@ -2,14 +2,17 @@
 //! and pick those that the log keeps.
 
 use super::{
+    catalog::Catalog,
     document::{Cursor, Value},
     evaluate::{Found, step_into},
     symbols::{Symbol, Symbols},
 };
 use crate::model::{
     Report,
+    field::TextField,
     host::HostPatterns,
     ids::{self, Name},
+    json,
     path::{Path, Step},
     pb::{self, RiskLevel, tool::Status},
     report::Placed,
@@ -40,6 +43,8 @@ pub struct Tool {
     pub fingerprint: String,
     pub route: Option<Box<Route>>,
     pub marks: Box<[Name]>,
+    /// Only warnings read this.
+    pub input_schema: Option<Box<serde_json::Value>>,
     pub destinations: Option<Box<Destinations>>,
     /// Each path as it was written, and parsed unless it is [`EVERYTHING`].
     recorded: Box<[(String, Option<Path>)]>,
@@ -48,7 +53,7 @@ pub struct Tool {
 #[derive(Debug)]
 pub struct Destinations {
     patterns: HostPatterns,
-    arguments: Vec<Path>,
+    pub arguments: Vec<Path>,
     endpoint: String,
 }
 
@@ -84,9 +89,30 @@ impl Tool {
             fingerprint: tool.approved_fingerprint.clone(),
             route: route.map(Box::new),
             marks: marks.into(),
+            input_schema: tool.input_schema.as_ref().map(|schema| Box::new(json::from_struct(schema))),
             destinations,
             recorded: recorded.into(),
         })
+    }
+
+    /// The value of a field that the tool alone settles.
+    #[inline]
+    pub fn text(&self, field: &TextField, catalog: &Catalog) -> Option<&str> {
+        match field {
+            TextField::Capability => Some(&self.capability_id),
+            TextField::McpServer => Some(&self.mcp_server),
+            TextField::ToolKey => Some(&self.key),
+            TextField::ToolRisk => Some(self.risk.as_str_name()),
+            TextField::GrantRisk => Some(catalog.risk(self.capability).as_str_name()),
+            _ => None,
+        }
+    }
+
+    /// The context's JSON text, for a tool that records everything.
+    #[inline]
+    pub fn record_context(&self, context: Cursor<'_>) -> String {
+        let wanted = self.recorded.iter().any(|(_, path)| path.is_none());
+        wanted.then(|| context.canonical()).filter(|json| json.len() <= MAX_RECORDED_BYTES).unwrap_or_default()
     }
 
     /// The JSON text of each argument that the log keeps. One that is unclear or too long is left out.

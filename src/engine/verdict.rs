@@ -4,6 +4,7 @@ use std::{borrow::Cow, time::Duration};
 
 use super::{agent::Agent, state::Effects, tool::Tool};
 use crate::model::{
+    ids::Name,
     pb::{self, Code, Decision},
     rule::Rule,
 };
@@ -43,6 +44,10 @@ pub struct Trail<'s> {
     pub delegation_id: Option<&'s str>,
     /// The JSON text of the tool's `record_arguments`, by path.
     pub recorded: Vec<(&'s str, String)>,
+    pub recorded_context: String,
+    pub session_grants: bool,
+    /// The marks that the call saw, if it was decided with state.
+    pub marks: Option<Vec<Name>>,
     pub shadow: Vec<pb::ShadowResult>,
     pub approval_id: String,
     pub retry_after: Duration,

@@ -3,6 +3,7 @@
 //! Deciding threads append to a buffer, and one thread writes it out. A record is never dropped: when the
 //! buffer is full, deciding waits, and while the disk refuses it, deciding stops.
 
+pub mod logged;
 pub mod query;
 pub mod record;
 pub mod segment;

@@ -5,9 +5,8 @@ use std::{
     path::Path,
 };
 
-use prost::Message;
-
 use super::{
+    logged::Logged,
     record::{field, short_hash},
     segment::{self, Block, Segment},
 };
@@ -89,7 +88,7 @@ pub fn scan(
     query: &pb::AuditQuery,
     numbers: RangeInclusive<u64>,
     order: Order,
-    mut visit: impl FnMut(u64, pb::DecisionRecord) -> ControlFlow<()>,
+    mut visit: impl FnMut(u64, &Logged<'_>) -> ControlFlow<()>,
 ) -> Result<()> {
     let mut firsts = segment::list(dir)?;
     firsts.retain(|first| first <= numbers.end());
@@ -108,11 +107,9 @@ pub fn scan(
                     && filter.matches(record)
             });
             for (number, _, record) in order.arrange(found.collect()) {
-                let mut record = pb::DecisionRecord::decode(record)
-                    .doing(format_args!("read record {number} in {}", segment.path.display()))?;
-                let time = ids::time_of(ids::DECISION, &record.decision_id).unwrap_or(block.earliest);
-                record.time = Some(time.into());
-                if filter.times.contains(&time) && visit(number, record).is_break() {
+                let record = Logged::read(record).ok_or("it is damaged");
+                let record = record.doing(format_args!("read record {number} in {}", segment.path.display()))?;
+                if filter.times.contains(&record.time) && visit(number, &record).is_break() {
                     return Ok(());
                 }
             }

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     engine::{Call, Verdict, wire::Writer},
-    model::{host::Destination, ids::MAX_NAME_BYTES, text::clip, time::Millis},
+    model::{host::Destination, ids::MAX_NAME_BYTES, pb::Code, text::clip, time::Millis},
 };
 
 /// The numbers of `DecisionRecord`'s fields. Its time is not stored, since the id holds it.
@@ -27,6 +27,13 @@ pub mod field {
     pub const DELEGATION_ID: u32 = 16;
     pub const APPROVAL_ID: u32 = 17;
     pub const SHADOW: u32 = 18;
+    pub const CONTEXT: u32 = 19;
+    pub const NO_ARGUMENTS: u32 = 20;
+    pub const NO_CONTEXT: u32 = 21;
+    pub const SESSION_GRANTS: u32 = 22;
+    pub const MARKS_KNOWN: u32 = 23;
+    pub const MARKS: u32 = 24;
+    pub const FINGERPRINT: u32 = 25;
 }
 
 /// A short hash, stable across versions, for a record's checksum and its agent's tag.
@@ -88,6 +95,13 @@ impl Entries {
         out.text(field::DELEGATION_ID, trail.delegation_id.unwrap_or(short(call.delegation_id)));
         out.text(field::APPROVAL_ID, &trail.approval_id);
         message::encode_repeated(field::SHADOW, &trail.shadow, out.0);
+        out.text(field::CONTEXT, &trail.recorded_context);
+        out.number(field::NO_ARGUMENTS, call.arguments.is_empty().into());
+        out.number(field::NO_CONTEXT, call.context.is_empty().into());
+        out.number(field::SESSION_GRANTS, trail.session_grants.into());
+        out.number(field::MARKS_KNOWN, trail.marks.is_some().into());
+        trail.marks.iter().flatten().for_each(|mark| out.text(field::MARKS, mark));
+        out.text(field::FINGERPRINT, if answer.code == Code::ToolNotAuthorized { short(call.fingerprint) } else { "" });
         let length = (self.bytes.len() - start) as u32;
         self.index.push(Entry { length, agent_tag: short_hash(agent.as_bytes()), time: stamp.time });
     }

@@ -1,6 +1,8 @@
 //! Condition trees, and everything that is refused when one is written.
 
 use foldhash::HashSet;
+use prost::Message;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Report,
@@ -12,6 +14,7 @@ use super::{
     pb,
     report::Placed,
     text::{self, quoted},
+    truth::Truth,
 };
 
 #[derive(Clone, Debug)]
@@ -31,9 +34,11 @@ pub struct Test {
     pub negated: bool,
     pub optional: bool,
     pub ignore_case: bool,
+    /// The same for two tests that are written the same.
+    pub signature: u64,
 }
 
-const GROUPS: [&str; 3] = ["and", "or", "not"];
+pub const GROUPS: [&str; 3] = ["and", "or", "not"];
 
 impl Test {
     /// Its field, and the one that it compares that with.
@@ -60,22 +65,35 @@ impl Condition {
         }
     }
 
-    pub fn any_test(&self, wanted: &impl Fn(&Test) -> bool) -> bool {
+    pub fn children(&self) -> &[Self] {
         match self {
-            Self::And(children) | Self::Or(children) => children.iter().any(|child| child.any_test(wanted)),
-            Self::Not(child) => child.any_test(wanted),
-            Self::Test(test) => wanted(test),
+            Self::And(children) | Self::Or(children) => children,
+            Self::Not(child) => std::slice::from_ref(child),
+            Self::Test(_) => &[],
         }
+    }
+
+    /// Combines what `test` says of each of its tests.
+    pub fn fold(&self, test: &impl Fn(&Test) -> Truth) -> Truth {
+        let children = self.children().iter().map(|child| child.fold(test));
+        match self {
+            Self::And(_) => Truth::all(children),
+            Self::Or(_) => Truth::any(children),
+            Self::Not(_) => !Truth::all(children),
+            Self::Test(it) => test(it),
+        }
+    }
+
+    pub fn any_test(&self, wanted: &impl Fn(&Test) -> bool) -> bool {
+        matches!(self, Self::Test(test) if wanted(test)) || self.children().iter().any(|child| child.any_test(wanted))
     }
 
     /// Visits each test, with `report` at the test's place.
     pub fn visit(&self, report: &mut Report, visit: &mut impl FnMut(&Test, &mut Report)) {
-        let children = match self {
-            Self::And(children) | Self::Or(children) => children,
-            Self::Not(child) => std::slice::from_ref(&**child),
-            Self::Test(test) => return visit(test, report),
-        };
-        for (index, child) in children.iter().enumerate() {
+        if let Self::Test(test) = self {
+            visit(test, report);
+        }
+        for (index, child) in self.children().iter().enumerate() {
             report.item("children", index, |report| child.visit(report, visit));
         }
     }
@@ -140,7 +158,8 @@ fn parse_test(node: &pb::Condition, report: &mut Report) -> Option<Test> {
     }
     // Patterns for regexes and hosts deal with case themselves.
     let ignore_case = node.ignore_case && !matches!(operator, Operator::Matches | Operator::HostIn);
-    let test = Test { field: field?, comparison, negated, optional: node.optional, ignore_case };
+    let signature = xxh3_64(&pb::Condition { id: String::new(), kind: String::new(), ..node.clone() }.encode_to_vec());
+    let test = Test { field: field?, comparison, negated, optional: node.optional, ignore_case, signature };
     report.check("value", fits_field(&test))?;
     Some(test)
 }

@@ -143,6 +143,12 @@ impl Field {
     }
 }
 
+/// Each field's name, or how it starts.
+pub fn examples() -> impl Iterator<Item = String> {
+    let roots = ROOTS.map(Root::name).into_iter().chain([LABELS]).map(|root| format!("{root}."));
+    NAMED.iter().map(|(name, _)| (*name).to_owned()).chain(roots)
+}
+
 /// Labels are flat, so dots after the prefix belong to the key.
 fn label(rest: &str) -> Result<Name, String> {
     match (rest.strip_prefix('.'), Path::parse_steps(rest).as_ref().map(|path| &*path.steps)) {

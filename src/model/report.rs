@@ -14,6 +14,8 @@ pub struct Report {
     errors: Vec<Problem>,
     error_count: usize,
     pub warnings: Vec<Problem>,
+    /// What a write did beside what it was asked to. Unlike a warning, it points at nothing wrong.
+    pub notes: Vec<Problem>,
 }
 
 /// Something that carries a [`Report`], and so can step into the parts of an input.
@@ -60,6 +62,10 @@ impl Report {
 
     pub fn warn(&mut self, field: &str, message: impl Into<String>) {
         self.warnings.push(self.problem(field, message.into()));
+    }
+
+    pub fn note(&mut self, field: &str, message: impl Into<String>) {
+        self.notes.push(self.problem(field, message.into()));
     }
 
     /// The value of `result`, with its fault recorded at `field`.

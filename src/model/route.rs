@@ -17,6 +17,8 @@ pub struct Route {
     segments: Vec<Segment>,
 }
 
+pub const WORKLOAD_PREFIX: &str = "spiffe://";
+
 /// A Host header or a `hosts` entry, in the one spelling that they are compared in.
 pub fn normal_host(host: &str) -> String {
     if host.contains("://") {
@@ -36,10 +38,11 @@ pub fn host_spellings(header: &str) -> impl Iterator<Item = String> {
 }
 
 pub fn check_host(host: &str) -> Result<(), String> {
-    let is_host = host.parse::<http::uri::Authority>().is_ok() && !host.contains(['*', '@']);
-    is_host
-        .then_some(())
-        .ok_or_else(|| format!("{} must be a host or host:port, with no scheme or wildcard", quoted(host)))
+    let is_host =
+        host.starts_with(WORKLOAD_PREFIX) || host.parse::<http::uri::Authority>().is_ok() && !host.contains(['*', '@']);
+    is_host.then_some(()).ok_or_else(|| {
+        format!("{} must be a host or host:port with no scheme or wildcard, or a SPIFFE id", quoted(host))
+    })
 }
 
 /// A request's path as decoded segments. `None` if servers could disagree about where it leads.

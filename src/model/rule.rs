@@ -34,7 +34,7 @@ impl From<Effect> for Decision {
 /// Rules that come first compare as less.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
-    priority: Reverse<i32>,
+    pub priority: Reverse<i32>,
     pub effect: Effect,
     pub id: Name,
 }

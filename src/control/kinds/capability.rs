@@ -76,13 +76,15 @@ pub fn refuse_cycle<'a>(ids: impl Iterator<Item = &'a str>, place: &str, transac
 pub fn ensure(place: &str, id: &str, transaction: &mut Transaction<'_>) {
     let draft = &transaction.draft;
     match draft.symbols.find(id).and_then(|symbol| draft.catalog.get(symbol)) {
-        Some(entry) if entry.deprecated => transaction.report.warn(place, format!("{} is deprecated", quoted(id))),
+        Some(entry) if entry.deprecated => {
+            transaction.report.warn(place, format!("{} is deprecated; move to another capability", quoted(id)))
+        }
         None if id.starts_with(CAPABILITY_PREFIX) => {
             transaction.report.error(place, format!("{} names no MCP server; add the server first", quoted(id)));
         }
         None if ids::check_name(id).is_ok() => {
             let hint = warnings::hint(Kind::Capability, id, transaction);
-            transaction.report.warn(place, format!("{} was added to the catalog, as low risk{hint}", quoted(id)));
+            transaction.report.note(place, format!("{} was added to the catalog, as low risk{hint}", quoted(id)));
             warn_of_name(place, id, transaction);
             transaction.put(pb::Capability { id: id.to_owned(), ..Default::default() }, true);
         }
@@ -93,7 +95,7 @@ pub fn ensure(place: &str, id: &str, transaction: &mut Transaction<'_>) {
 fn warn_of_name(place: &str, id: &str, transaction: &mut Transaction<'_>) {
     let advice = match id {
         _ if ids::is_conventional_capability(id) || is_read_only(id) => return,
-        _ if id.contains('*') => "is taken literally: there are no wildcards",
+        _ if id.contains('*') => "is taken literally: there are no wildcards, so name each capability",
         _ => "breaks the convention resource.action, in lower case, as in \"refund.create\"",
     };
     transaction.report.warn(place, format!("{} {advice}", quoted(id)));

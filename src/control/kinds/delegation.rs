@@ -2,7 +2,7 @@
 
 use super::{Managed, capability, check_expiry, dedup, pin_agent, refuse_change, rule::check_depth};
 use crate::{
-    control::{transaction::Transaction, warnings},
+    control::{lint, transaction::Transaction, warnings},
     engine::{
         Call,
         delegation::{MAX_CHAIN, chain},
@@ -53,7 +53,7 @@ impl Managed for pb::Delegation {
         let subject =
             draft.agent(&self.delegate).and_then(|agent| Subject::in_good_standing(draft, agent, &call, *now).ok());
         let Some((subject, compiled)) = subject.zip(draft.delegation(&self.id)) else { return };
-        report.at("constraints", |report| warnings::unknown_names(&compiled.constraints, draft, report));
+        report.at("constraints", |report| lint::names::unknown_names(&compiled.constraints, draft, report));
         let authority = subject.authority();
         for id in
             self.capabilities.iter().filter(|id| !draft.symbols.find(id).is_some_and(|it| authority.contains(&it)))

@@ -39,7 +39,7 @@ impl Managed for pb::McpServer {
         }
         self.hosts.iter_mut().for_each(|host| *host = normal_host(host));
         dedup(&mut self.hosts);
-        report.each("hosts", &self.hosts, |host| if host.starts_with("spiffe://") { Ok(()) } else { check_host(host) });
+        report.each("hosts", &self.hosts, |host| check_host(host));
         if existing.is_none() {
             transaction.put(catalog_entry(self), true);
         }

@@ -2,8 +2,8 @@
 
 use super::Managed;
 use crate::{
-    control::{transaction::Transaction, warnings},
-    model::{condition, pb, report::Placed, scope::Scope},
+    control::{lint, transaction::Transaction},
+    model::{condition, pb, scope::Scope},
 };
 
 impl Managed for pb::Rule {
@@ -15,7 +15,7 @@ impl Managed for pb::Rule {
     }
 
     fn link(&self, transaction: &mut Transaction<'_>) {
-        transaction.at("when", |transaction| warnings::of_rule(&self.id, transaction));
+        lint::rule(&self.id, transaction);
     }
 }
 
@@ -28,7 +28,7 @@ impl Managed for pb::Limit {
     }
 
     fn link(&self, transaction: &mut Transaction<'_>) {
-        warnings::of_limit(&self.id, transaction);
+        lint::limit(&self.id, transaction);
     }
 }
 

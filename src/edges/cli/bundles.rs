@@ -1,12 +1,16 @@
-//! `remit apply` and `remit export`.
+//! `remit apply`, `remit export`, `remit history` and `remit rollback`.
 
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use serde_json::json;
 
 use super::{
-    connect::Connect,
+    history::Limit,
     output::{self, Output},
+    plan,
+    remote::Remote,
+    table::Columns,
 };
 use crate::{
     edges::{
@@ -16,45 +20,122 @@ use crate::{
     model::{Problem, Result, error::Doing, pb},
 };
 
+const HISTORY_COLUMNS: Columns = &["revision", "time", "actor_name", "action", "target", "flags"];
+
+/// How a bundle is sent to a server.
 #[derive(clap::Args)]
-pub struct Apply {
-    /// A JSON or YAML file, or a folder of them
-    path: PathBuf,
+pub struct Sending {
     /// Also delete the entries that the bundle does not list
     #[arg(long)]
-    prune: bool,
-    /// Fail unless the server is at this revision
-    #[arg(long, value_name = "REVISION")]
-    if_revision: Option<u64>,
+    pub prune: bool,
     /// The largest bundle to read
     #[arg(long, value_name = "SIZE", env = "REMIT_MAX_BUNDLE_SIZE", default_value_t = ByteSize(MAX_BUNDLE_BYTES))]
     max_bundle_size: ByteSize,
 }
 
+impl Sending {
+    /// The bundle, and the files that its faults point into.
+    pub fn read(&self, path: &std::path::Path) -> Result<(Option<pb::Bundle>, BundleFiles)> {
+        let mut files = BundleFiles::read(path, self.max_bundle_size.0)?;
+        Ok((Some(std::mem::take(&mut files.bundle)), files))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Apply {
+    /// A JSON or YAML file, or a folder of them
+    path: PathBuf,
+    /// Change nothing: show what would widen, and the diff
+    #[arg(long)]
+    dry_run: bool,
+    /// Fail unless the server is at this revision, such as the one that a dry run showed
+    #[arg(long, value_name = "REVISION")]
+    if_revision: Option<u64>,
+    #[command(flatten)]
+    sending: Sending,
+}
+
 impl Apply {
-    pub async fn run(self, connect: &Connect, output: Output) -> Result<()> {
-        let mut files = BundleFiles::read(&self.path, self.max_bundle_size.0)?;
-        let bundle = Some(std::mem::take(&mut files.bundle));
-        let request = pb::ApplyRequest { bundle, prune: self.prune, if_revision: self.if_revision };
-        let reply = connect.client()?.admin().apply(request).await;
-        let mut reply = reply.map_err(|status| files.locate_error(connect.explain(status)))?.into_inner();
+    pub async fn run(self, remote: &Remote) -> Result<()> {
+        let (bundle, files) = self.sending.read(&self.path)?;
+        let request = pb::ApplyRequest {
+            bundle,
+            prune: self.sending.prune,
+            if_revision: self.if_revision,
+            dry_run: self.dry_run,
+        };
+        let reply = remote.client.admin().apply(request).await;
+        let mut reply = reply.map_err(|status| files.locate_error(remote.connect.explain(status)))?.into_inner();
         let warnings = reply.warnings.iter().map(|warning| {
             let (place, message) = warning.split_once(": ").unwrap_or(("", warning));
             Problem { place: place.into(), message: message.into() }
         });
         reply.warnings = files.locate(warnings.collect()).iter().map(Problem::to_string).collect();
-        if output == Output::Json {
-            return output::json(&write::message(&reply, Style::Api)?);
-        }
-        reply.warnings.iter().for_each(|warning| output::note("warning", warning));
-        let pb::ApplyReply { revision, created, updated, deleted, .. } = reply;
-        output::line(format_args!("Revision {revision}: {created} created, {updated} updated, {deleted} deleted."))
+        print(&reply, remote.output)
+    }
+}
+
+fn print(reply: &pb::ApplyReply, output: Output) -> Result<()> {
+    if output == Output::Json {
+        return output::json(&write::message(reply, Style::Api)?);
+    }
+    let pb::ApplyReply { revision, warnings, created, updated, deleted, plan } = reply;
+    warnings.iter().for_each(|warning| output::note("warning", warning));
+    let Some(plan) = plan else {
+        return output::line(format_args!(
+            "Revision {revision}: {created} created, {updated} updated, {deleted} deleted."
+        ));
+    };
+    plan::print(plan)?;
+    output::line(format_args!(
+        "Dry run against revision {revision}: {created} to create, {updated} to update, {deleted} to delete."
+    ))
+}
+
+#[derive(clap::Args)]
+pub struct Rollback {
+    /// The revision to go back to, from `remit history`
+    revision: u64,
+    /// Change nothing: show what would widen, and the diff
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Rollback {
+    pub async fn run(self, remote: &Remote) -> Result<()> {
+        let reply = remote
+            .client
+            .admin()
+            .rollback(pb::RollbackRequest { revision: self.revision, dry_run: self.dry_run })
+            .await;
+        print(reply.map_err(|status| remote.connect.explain(status))?.get_ref(), remote.output)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct History {
+    /// Only this rule or limit
+    id: Option<String>,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+impl History {
+    pub async fn run(self, remote: &Remote) -> Result<()> {
+        remote
+            .list(
+                "ListAuditEvents",
+                json!({"action": "rule,limit", "rule_id": self.id}),
+                self.limit.limit.get(),
+                HISTORY_COLUMNS,
+            )
+            .await
     }
 }
 
 /// JSON unless YAML is asked for, since JSON reads back whatever the file is called.
-pub async fn export(connect: &Connect, yaml: bool) -> Result<()> {
-    let reply = connect.client()?.admin().export(pb::ExportRequest {}).await.map_err(|it| connect.explain(it))?;
+pub async fn export(remote: &Remote, yaml: bool) -> Result<()> {
+    let reply = remote.client.admin().export(pb::ExportRequest {}).await.map_err(|it| remote.connect.explain(it))?;
     let bundle = write::message(reply.get_ref(), Style::Bundle)?;
     match yaml {
         false => output::json(&bundle),

@@ -2,12 +2,12 @@
 
 use std::{
     io::{self, BufRead, BufReader, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use super::output;
 use crate::{
-    control::{now, reply::Reply},
+    control::{now, reply::Reply, transaction::Outcome},
     edges::{
         bundle_file::BundleFiles,
         json::request::{Request, write_reply},
@@ -32,8 +32,13 @@ pub struct Offline {
 }
 
 impl Offline {
-    pub fn settings(self) -> Result<ServerSettings> {
-        ServerSettings::load(&Flags { config: self.config, time_zone: self.time_zone, ..Flags::default() })
+    /// Any fault in the bundle is bad input, whatever a server would call it.
+    pub fn compile(self, bundle: &Path) -> Result<(BundleFiles, Outcome, ServerSettings)> {
+        let settings =
+            ServerSettings::load(&Flags { config: self.config, time_zone: self.time_zone, ..Flags::default() })?;
+        let files = BundleFiles::read(bundle, settings.max_bundle_size.0)?;
+        let compiled = files.compile(settings.engine()).map_err(|error| Error { kind: ErrorKind::Invalid, ..error })?;
+        Ok((files, compiled, settings))
     }
 }
 
@@ -48,9 +53,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<()> {
-        let settings = self.offline.settings()?;
-        let files = BundleFiles::read(&self.bundle, settings.max_bundle_size.0)?;
-        let compiled = files.compile(settings.engine()).map_err(|error| Error { kind: ErrorKind::Invalid, ..error })?;
+        let (files, compiled, settings) = self.offline.compile(&self.bundle)?;
         let warnings = compiled.warnings.into_iter().take(MAX_SHOWN_WARNINGS).collect();
         files.locate(warnings).iter().for_each(|warning| output::note("warning", warning));
         drop((files, compiled.changes));

@@ -119,12 +119,20 @@ impl Decide {
         })
     }
 
+    /// Empty unless the agent's key was given.
+    pub async fn passport(&self, remote: &Remote) -> Result<String> {
+        if self.identity.key_file.is_none() {
+            return Ok(String::new());
+        }
+        Ok(self.identity.handshake(remote, Vec::new()).await?.passport)
+    }
+
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
         let reply = self.identity.decider(remote)?.try_decide(self.request()?).await;
         let reply = reply.map_err(|status| remote.connect.explain(status))?;
         match remote.output {
             Output::Json => output::json(&write::message(&reply, Style::Api)?)?,
-            Output::Text => print_reply(&reply)?,
+            Output::Text => output::lines(reply_lines(&reply))?,
         }
         Ok(ExitCode::from(match reply.decision() {
             Decision::Allow => 0,
@@ -134,16 +142,16 @@ impl Decide {
     }
 }
 
-pub fn print_reply(reply: &pb::DecideResponse) -> Result<()> {
-    output::line(format_args!("{} ({})", reply.decision().as_str_name(), reply.code().as_str_name()))?;
+pub fn reply_lines(reply: &pb::DecideResponse) -> Vec<String> {
     let details = [
         ("reason", &reply.reason),
         ("rule", &reply.rule_id),
         ("approval", &reply.approval_id),
         ("decision", &reply.decision_id),
     ];
-    details
-        .iter()
-        .filter(|(_, text)| !text.is_empty())
-        .try_for_each(|(label, text)| output::line(format_args!("  {label}: {text}")))
+    let details = details.iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| format!("  {label}: {text}"));
+    [format!("{} ({})", reply.decision().as_str_name(), reply.code().as_str_name())]
+        .into_iter()
+        .chain(details)
+        .collect()
 }

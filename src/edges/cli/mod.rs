@@ -1,6 +1,7 @@
 //! The `remit` command line.
 
 mod agents;
+mod authoring;
 mod authority;
 mod bundles;
 mod catalog;
@@ -9,11 +10,14 @@ mod connect;
 mod decide;
 mod definitions;
 mod entries;
+mod explain;
 mod gateway;
 mod history;
 mod mcp;
 mod output;
+mod plan;
 mod remote;
+mod replay;
 mod state;
 mod storage;
 mod table;
@@ -57,6 +61,22 @@ enum Command {
     },
     /// Decide requests against a bundle, with no server: JSON lines in, one reply a line out
     Check(check::Check),
+    /// Run a bundle's tests, with no server. Exits 1 if one fails
+    Test(authoring::Test),
+    /// Look for what is probably wrong in a bundle, with no server. Exits 1 on a finding
+    Lint(authoring::Lint),
+    /// Print the JSON Schema of bundles, for editors
+    Schema,
+    /// Show why a call gets its answer, or got it
+    Explain(explain::Explain),
+    /// Run logged decisions against a bundle that is not applied, and group the answers that change
+    Replay(replay::Replay),
+    /// Report what each shadow rule would have changed
+    Shadow(replay::Shadow),
+    /// List the changes to rules and limits, newest first
+    History(bundles::History),
+    /// Put the rules and limits back as they were at a revision
+    Rollback(bundles::Rollback),
     /// Ask about one call. Exits 0 for ALLOW, 3 for BLOCK and 4 for REQUIRE_APPROVAL
     Decide(decide::Decide),
     /// Show what an agent holds and, given its key, earn a passport
@@ -142,9 +162,17 @@ async fn run(Cli { command, connect, output }: Cli) -> Result<ExitCode> {
     let remote = || Remote::new(connect.clone(), output);
     match command {
         Command::Serve(_) => {}
-        Command::Apply(apply) => apply.run(&connect, output).await?,
-        Command::Export { yaml } => bundles::export(&connect, yaml).await?,
+        Command::Apply(apply) => apply.run(&remote()?).await?,
+        Command::Export { yaml } => bundles::export(&remote()?, yaml).await?,
         Command::Check(check) => check.run()?,
+        Command::Test(test) => return test.run(output),
+        Command::Lint(lint) => return lint.run(output),
+        Command::Schema => output::json(&super::json::json_schema::bundle())?,
+        Command::Explain(explain) => explain.run(output, remote).await?,
+        Command::Replay(replay) => replay.run(&remote()?).await?,
+        Command::Shadow(shadow) => shadow.run(&remote()?).await?,
+        Command::History(history) => history.run(&remote()?).await?,
+        Command::Rollback(rollback) => rollback.run(&remote()?).await?,
         Command::Decide(decide) => return decide.run(&remote()?).await,
         Command::Handshake(handshake) => handshake.run(&remote()?).await?,
         Command::Init(init) => init.run(&remote()?).await?,

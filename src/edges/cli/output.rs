@@ -31,6 +31,11 @@ pub fn line(text: impl Display) -> Result<()> {
     write(format!("{}\n", printable(&text.to_string())).as_bytes())
 }
 
+/// Many lines in one write.
+pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    write(lines.into_iter().map(|line| printable(line.as_ref()) + "\n").collect::<String>().as_bytes())
+}
+
 pub fn json(value: &Value) -> Result<()> {
     write(format!("{value:#}\n").as_bytes())
 }

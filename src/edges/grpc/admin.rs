@@ -10,7 +10,7 @@ use crate::{
         approvals, bundle, entries, grants, history,
         idempotency::Write,
         kinds::{Managed, api_key},
-        listing, marks, mcp, signing, usage,
+        listing, marks, mcp, review, signing, usage,
     },
     model::{
         error::Doing,
@@ -25,7 +25,7 @@ macro_rules! admin_service {
     (
         reads { $($read:ident($read_request:ty) -> $read_reply:ty = $reader:expr;)* }
         writes { $($write:ident($request:ty) -> $reply:ty = $run:expr, $scopes:expr;)* }
-        ledger { $($use:ident($use_request:ty) -> $use_reply:ty = $user:expr;)* }
+        tasks { $($use:ident($use_request:ty) -> $use_reply:ty = $user:expr;)* }
         streams { $($stream:ident($stream_request:ty) -> $stream_type:ident<$item:ty> = $streamer:expr;)* }
     ) => {
         #[tonic::async_trait]
@@ -130,10 +130,11 @@ admin_service! {
         create_api_key(ApiKeyRequest) -> ApiKeyReply = api_key::create, ApiKey::WRITERS;
         update_api_key(ApiKeyRequest) -> ApiKeyReply = entries::update::<ApiKey>, ApiKey::WRITERS;
         delete_api_key(DeleteRequest) -> WriteReply = entries::delete::<ApiKey>, ApiKey::WRITERS;
-
-        apply(ApplyRequest) -> ApplyReply = bundle::apply, bundle::WRITERS;
     }
-    ledger {
+    tasks {
+        apply(ApplyRequest) -> ApplyReply = review::plan::apply;
+        rollback(RollbackRequest) -> ApplyReply = review::rollback::rollback;
+        explain(ExplainRequest) -> Explanation = review::explain::explain;
         list_limit_usage(LimitUsageQuery) -> LimitUsageList = usage::list;
         list_approvals(ApprovalQuery) -> ApprovalList = approvals::list;
         get_approval(GetRequest) -> ApprovalReply = approvals::get;
@@ -143,6 +144,8 @@ admin_service! {
         clear_marks(MarksRequest) -> MarksReply = marks::clear;
     }
     streams {
+        replay(ReplayRequest) -> ReplayStream<LogReport> = streams::replay;
+        report_shadow_rules(AuditQuery) -> ReportShadowRulesStream<LogReport> = streams::shadow_report;
         watch_approvals(ApprovalQuery) -> WatchApprovalsStream<Approval> = streams::watch_approvals;
         tail_audit_events(AuditQuery) -> TailAuditEventsStream<AuditEvent> = streams::tail;
         tail_decisions(AuditQuery) -> TailDecisionsStream<DecisionRecord> = streams::tail;

@@ -14,8 +14,9 @@ use tonic::Status;
 use super::Shared;
 use crate::{
     control::{
-        Caller, approvals, backup,
+        Caller, Control, approvals, backup,
         history::{Recorded, Search},
+        review::{self, report::Progress},
     },
     model::{Result, pb},
 };
@@ -63,29 +64,67 @@ pub async fn watch_approvals(
     Ok(stream::iter(first).map(Ok).chain(later.try_flatten()).boxed())
 }
 
+pub async fn replay(shared: Arc<Shared>, caller: Caller, request: pb::ReplayRequest) -> Result<Stream<pb::LogReport>> {
+    reports(shared, move |control, progress| review::replay::replay(control, &caller, request, progress)).await
+}
+
+pub async fn shadow_report(
+    shared: Arc<Shared>,
+    caller: Caller,
+    query: pb::AuditQuery,
+) -> Result<Stream<pb::LogReport>> {
+    reports(shared, move |control, progress| review::report::shadow_rules(control, &caller, query, progress)).await
+}
+
+/// The first report is waited for, so that a refusal is the call's own status and not the end of a stream.
+async fn reports(
+    shared: Arc<Shared>,
+    run: impl FnOnce(&Control, Progress<'_>) -> Result<()> + Send + 'static,
+) -> Result<Stream<pb::LogReport>> {
+    let mut reports = from_blocking(shared, |control, sender| run(control, &mut |report| sender.send(report).is_ok()));
+    let first = reports.next().await.transpose()?;
+    Ok(stream::iter(first).map(Ok).chain(reports).boxed())
+}
+
+/// What a blocking thread sends a stream's items with.
+struct Sender<T>(mpsc::Sender<Result<T, Status>>);
+
+impl<T> Sender<T> {
+    fn send(&self, item: T) -> io::Result<()> {
+        let sent = tokio::runtime::Handle::current().block_on(self.0.send_timeout(Ok(item), STALL_TIMEOUT));
+        sent.map_err(|_| io::Error::other("the caller has stopped reading"))
+    }
+}
+
+fn from_blocking<T: Send + 'static>(
+    shared: Arc<Shared>,
+    run: impl FnOnce(&Control, Sender<T>) -> Result<()> + Send + 'static,
+) -> Stream<T> {
+    let (items, receiver) = mpsc::channel(4);
+    let sender = Sender(items.clone());
+    tokio::spawn(async move {
+        if let Err(error) = shared.blocking(|control| run(control, sender)).await {
+            let _ = items.send(Err(error.into())).await;
+        }
+    });
+    ReceiverStream::new(receiver).boxed()
+}
+
 pub async fn backup(
     shared: Arc<Shared>,
     caller: Caller,
     request: pb::BackupRequest,
 ) -> Result<Stream<pb::BackupChunk>> {
     let started = backup::start(&shared.control, &caller, request).await?;
-    let (chunks, receiver) = mpsc::channel(4);
-    let out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(chunks.clone()));
-    tokio::spawn(async move {
-        if let Err(error) = shared.blocking(|control| backup::write(control, started, out)).await {
-            let _ = chunks.send(Err(error.into())).await;
-        }
-    });
-    Ok(ReceiverStream::new(receiver).boxed())
+    Ok(from_blocking(shared, |control, sender| {
+        backup::write(control, started, BufWriter::with_capacity(CHUNK_BYTES, sender))
+    }))
 }
 
-struct Chunks(mpsc::Sender<Result<pb::BackupChunk, Status>>);
-
-impl Write for Chunks {
+impl Write for Sender<pb::BackupChunk> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let data = bytes.get(..CHUNK_BYTES).unwrap_or(bytes);
-        let sent = self.0.send_timeout(Ok(pb::BackupChunk { data: data.to_vec() }), STALL_TIMEOUT);
-        tokio::runtime::Handle::current().block_on(sent).map(|()| data.len()).map_err(io::Error::other)
+        self.send(pb::BackupChunk { data: data.to_vec() }).map(|()| data.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -4,7 +4,7 @@ use prost_reflect::{FieldDescriptor, FileDescriptor, Kind, MessageDescriptor};
 use serde_json::{Map, Value, json};
 
 use super::{FIELD_MASK, STRUCT, TIMESTAMP, VALUE};
-use crate::model::schema;
+use crate::model::{comparison::Operator, condition::GROUPS, field, pb, schema};
 
 /// The definitions that have been referred to so far.
 pub struct Definitions {
@@ -18,6 +18,54 @@ pub fn comment(file: &FileDescriptor, path: &[i32]) -> String {
     let locations = file.file_descriptor_proto().source_code_info.iter().flat_map(|info| &info.location);
     let comments = locations.filter(|location| location.path == path).map(|location| location.leading_comments());
     comments.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
+/// The schema of a bundle file, for editors.
+pub fn bundle() -> Value {
+    let mut definitions = Definitions::new("#/$defs/");
+    definitions.message(&schema::descriptor::<pb::Bundle>());
+    let mut document = json!({"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Remit bundle", "$defs": definitions.by_name});
+    let mut set = |pointer: &str, key: &str, value: Value| {
+        document.pointer_mut(pointer).and_then(Value::as_object_mut).map(|object| object.insert(key.into(), value));
+    };
+    set("", "$ref", "#/$defs/Bundle".into());
+    set("/$defs/Bundle", "patternProperties", json!({"^(x-.*|\\$schema)$": {}}));
+    set("/$defs/Condition/properties/operator", "enum", GROUPS.into_iter().chain(Operator::names()).collect());
+    set("/$defs/Condition/properties/kind", "enum", json!(["condition", "group"]));
+    set("/$defs/Condition/properties/field", "examples", field::examples().collect());
+    for (name, required) in REQUIRED {
+        set(&format!("/$defs/{name}"), "required", (*required).into());
+    }
+    accept_lower_case(&mut document);
+    document
+}
+
+/// Protobuf has no required fields, so these are named here.
+const REQUIRED: [(&str, &[&str]); 8] = [
+    ("Capability", &["id"]),
+    ("Tool", &["key"]),
+    ("Agent", &["name"]),
+    ("McpServer", &["name"]),
+    ("Rule", &["id", "then"]),
+    ("Effect", &["decision"]),
+    ("Condition", &["operator"]),
+    ("Limit", &["id", "window"]),
+];
+
+fn accept_lower_case(schema: &mut Value) {
+    for (key, value) in schema.as_object_mut().into_iter().flatten() {
+        match value.as_array_mut().filter(|_| key == "enum") {
+            Some(choices) => {
+                let lower: Vec<Value> = choices
+                    .iter()
+                    .filter_map(|it| Some(it.as_str()?.to_lowercase().into()))
+                    .filter(|it| !choices.contains(it))
+                    .collect();
+                choices.extend(lower);
+            }
+            None => accept_lower_case(value),
+        }
+    }
 }
 
 impl Definitions {

@@ -23,7 +23,7 @@ use crate::{
         server::traces::TRACEPARENT,
     },
     engine::{Call, Json, Snapshot, subject::identify},
-    model::{Result, ids::Name, pb::Decision, route::host_spellings},
+    model::{Result, ids::Name, pb::Decision},
 };
 
 const REMEMBERED_SESSIONS: usize = 100_000;
@@ -34,12 +34,13 @@ pub struct Hook {
     session_owners: Cache<[u8; 32], Name>,
 }
 
-/// A destination's certificate is trusted over the Host header, which the caller chooses.
 fn mcp_server(snapshot: &Snapshot, received: &Received) -> Option<String> {
-    let workload = Some(received.destination.clone()).filter(|id| id.starts_with("spiffe://"));
-    let mut names =
-        workload.into_iter().chain(host_spellings(received.host())).flat_map(|it| snapshot.mcp_hosts.on(&it));
-    let named = received.mcp_server.as_deref().or_else(|| names.next())?;
+    // A workload whose routes name it is no MCP server, whatever the Host header says.
+    let has_routes = snapshot.route_hosts.on(&received.destination).next().is_some();
+    let claimed = received.claimants(&snapshot.mcp_hosts).into_iter().next();
+    let claimed =
+        claimed.filter(|name| !has_routes || snapshot.mcp_hosts.on(&received.destination).any(|it| it == *name));
+    let named = received.mcp_server.as_deref().or(claimed)?;
     // A name that no server has must not be spliced into a key, where `crm__eu` would reach `crm`'s tools.
     Some(snapshot.mcp_server(named).map_or_else(|| named.replace(['_', '/'], "?"), |server| server.name.to_string()))
 }
@@ -137,8 +138,7 @@ impl Hook {
             Decision::Allow => respond::allow(&reply),
             _ => respond::deny(&reply, respond::plain_denial(&reply)),
         };
-        match received.check_whole().and_then(|()| plain::read(&control.registry.current(), received.host(), &request))
-        {
+        match received.check_whole().and_then(|()| plain::read(&control.registry.current(), received)) {
             Ok(plain) => {
                 let (arguments, context) = (Json::Text(plain.arguments), plain.context.to_string());
                 control

@@ -2,11 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
+use super::received::Received;
 use crate::{
     edges::mcp::http::HttpRequest,
     engine::{Json, Snapshot, document::Document},
     model::{
-        route::{Route, host_spellings, path_segments},
+        route::{Route, path_segments},
         text::{clip, same_but_for_case},
     },
 };
@@ -26,11 +27,12 @@ pub fn describe(host: &str, request: &HttpRequest<'_>) -> String {
     format!("{} {}{} ", clip(request.method, 16), clip(host, 100), clip(request.path_and_query().0, 130))
 }
 
-pub fn read<'a>(snapshot: &Snapshot, host: &str, request: &HttpRequest<'a>) -> Result<Plain<'a>, &'static str> {
+pub fn read<'a>(snapshot: &Snapshot, received: &'a Received) -> Result<Plain<'a>, &'static str> {
+    let (host, request) = (received.host(), &received.request());
     request.check_plain()?;
     let (path, query) = request.path_and_query();
     let segments = path_segments(path).ok_or("The path is ambiguous: it has //, . or .., or an encoded separator.")?;
-    let Some(tool) = find_tool(snapshot, host, request.method, &segments)? else {
+    let Some(tool) = find_tool(snapshot, received, request.method, &segments)? else {
         return Ok(Plain { tool: describe(host, request), arguments: "", context: json!({}) });
     };
     let arguments = str::from_utf8(request.body).map_err(|_| "The body is not UTF-8.")?;
@@ -50,9 +52,13 @@ pub fn read<'a>(snapshot: &Snapshot, host: &str, request: &HttpRequest<'a>) -> R
     Ok(Plain { tool, arguments, context })
 }
 
-fn find_tool(snapshot: &Snapshot, host: &str, method: &str, path: &[String]) -> Result<Option<String>, &'static str> {
-    let tools =
-        host_spellings(host).flat_map(|host| snapshot.route_hosts.on(&host)).filter_map(|key| snapshot.tool(key));
+fn find_tool(
+    snapshot: &Snapshot,
+    received: &Received,
+    method: &str,
+    path: &[String],
+) -> Result<Option<String>, &'static str> {
+    let tools = received.claimants(&snapshot.route_hosts).into_iter().filter_map(|key| snapshot.tool(key));
     let routes = tools.filter_map(|tool| Some((tool.route.as_deref()?, &tool.key)));
     // Servers run their GET handler for a HEAD that has none of its own.
     let methods = [method, if method == "HEAD" { "GET" } else { method }];

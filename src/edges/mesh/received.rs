@@ -3,7 +3,11 @@
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::envoy::{self, CheckRequest};
-use crate::edges::mcp::http::HttpRequest;
+use crate::{
+    edges::mcp::http::HttpRequest,
+    engine::claims::Claims,
+    model::route::{WORKLOAD_PREFIX, host_spellings},
+};
 
 const PARTIAL_HEADER: &str = "x-envoy-auth-partial-body";
 const CUT: &str = "The proxy sent only part of the body; raise with_request_body.max_request_bytes, \
@@ -47,6 +51,18 @@ impl Received {
 
     pub fn host(&self) -> &str {
         &self.http.host
+    }
+
+    /// Who has claimed this request's destination. Its certificate is trusted over the Host header, which the
+    /// caller chooses: once a workload's id is claimed, the header counts for nothing there.
+    pub fn claimants<'a>(&self, claims: &'a Claims) -> Vec<&'a str> {
+        let by_workload: Vec<_> =
+            claims.on(&self.destination).filter(|_| self.destination.starts_with(WORKLOAD_PREFIX)).collect();
+        if by_workload.is_empty() {
+            host_spellings(self.host()).flat_map(|host| claims.on(&host)).collect()
+        } else {
+            by_workload
+        }
     }
 
     pub fn request(&self) -> HttpRequest<'_> {

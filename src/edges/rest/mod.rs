@@ -119,8 +119,9 @@ async fn forward(
     request: Request,
 ) -> Result<Response> {
     let (mut head, body) = request.into_parts();
-    let takes_bundle = route.body.as_ref().is_some_and(|field| field.name() == "bundle");
-    let may_be_large = takes_bundle && require_any(&caller.key, bundle::WRITERS).is_ok();
+    let takes_bundle = route.method.input().get_field_by_name("bundle").is_some();
+    let may_be_large =
+        takes_bundle && require_any(&caller.key, &[bundle::WRITERS, &[Scope::AdminRead]].concat()).is_ok();
     let limit = if may_be_large { shared.limits.max_bundle_bytes } else { shared.limits.max_request_bytes };
     let body = read_body(body, limit).await?;
     let message = tokio::task::block_in_place(|| route.request(&head.uri, &body))?;

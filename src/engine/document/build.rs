@@ -87,7 +87,11 @@ impl<'d, 'a> Builder<'d, 'a> {
             return Err(format!("the key {} appears twice in one object", quoted(key)));
         }
         let plain_keys = open.ascii_keys && !shares_shapes;
-        self.document.nodes.get_mut(open.at).into_iter().for_each(|node| node.value = Value::Object { plain_keys });
+        self.document
+            .nodes
+            .get_mut(open.at)
+            .into_iter()
+            .for_each(|node| node.value = Value::Object { plain_keys, partial: false });
         Ok(())
     }
 }

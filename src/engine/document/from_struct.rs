@@ -16,7 +16,7 @@ impl<'a> Builder<'_, 'a> {
     }
 
     fn object(&mut self, key: Key<'a>, message: &'a [u8]) -> Result<(), Fault> {
-        let mut object = self.open(key, Value::Object { plain_keys: true })?;
+        let mut object = self.open(key, Value::OBJECT)?;
         for entry in repeated(message) {
             let (key, value) = entry.and_then(map_entry).ok_or_else(malformed)?;
             self.value(self.key(&mut object, Str::Lent(key)), value)?;

@@ -7,10 +7,10 @@ use super::{
     build::{Builder, Key},
 };
 
-struct Reader<'d, 'a> {
+struct Reader<'b, 'd, 'a> {
     source: &'a str,
     parser: Jiter<'a>,
-    builder: Builder<'d, 'a>,
+    builder: &'b mut Builder<'d, 'a>,
 }
 
 enum Cause {
@@ -37,16 +37,30 @@ impl From<Fault> for Stop {
 
 impl<'a> Builder<'_, 'a> {
     #[inline]
-    pub fn read_text(self, source: &'a str) -> Result<(), Fault> {
+    pub fn read_text(&mut self, source: &'a str) -> Result<(), Fault> {
+        self.read(source, |reader| reader.document())
+    }
+
+    /// Adds one value of any type.
+    pub fn read_value(&mut self, key: Key<'a>, source: &'a str) -> Result<(), Fault> {
+        self.read(source, |reader| reader.parser.peek().map_err(Stop::from).and_then(|peek| reader.value(key, peek)))
+    }
+
+    #[inline(always)]
+    fn read(
+        &mut self,
+        source: &'a str,
+        read: impl FnOnce(&mut Reader<'_, '_, 'a>) -> Result<(), Stop>,
+    ) -> Result<(), Fault> {
         let mut reader = Reader { source, parser: Jiter::new(source.as_bytes()), builder: self };
-        reader.document().map_err(|Stop(cause)| match *cause {
+        read(&mut reader).map_err(|Stop(cause)| match *cause {
             Cause::Refused(fault) => fault,
             Cause::Syntax(error) => format!("not valid JSON: {}", error.description(&reader.parser)),
         })
     }
 }
 
-impl<'a> Reader<'_, 'a> {
+impl<'a> Reader<'_, '_, 'a> {
     #[inline]
     fn document(&mut self) -> Result<(), Stop> {
         if self.parser.peek()? != Peek::Object {
@@ -75,7 +89,7 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn object(&mut self, key: Key<'a>) -> Result<(), Stop> {
-        let mut object = self.builder.open(key, Value::Object { plain_keys: true })?;
+        let mut object = self.builder.open(key, Value::OBJECT)?;
         let mut next = self.parser.known_object()?;
         while let Some(key) = next {
             let key = lend(self.builder.document, self.source, key);

@@ -7,6 +7,7 @@ mod build;
 mod canonical;
 mod from_struct;
 mod from_text;
+mod recorded;
 
 use self::build::Builder;
 use super::Json;
@@ -27,12 +28,16 @@ pub enum Value<T> {
     Text(T),
     List,
     /// With `plain_keys`, all its keys are ASCII and no two have the same shape.
+    /// A `partial` one may have had other members, which the decision log did not keep.
     Object {
         plain_keys: bool,
+        partial: bool,
     },
 }
 
 impl<T> Value<T> {
+    const OBJECT: Self = Self::Object { plain_keys: true, partial: false };
+
     #[inline(always)]
     fn map<U>(self, convert: impl FnOnce(T) -> U) -> Value<U> {
         match self {
@@ -42,7 +47,7 @@ impl<T> Value<T> {
             Self::Double(number) => Value::Double(number),
             Self::Text(text) => Value::Text(convert(text)),
             Self::List => Value::List,
-            Self::Object { plain_keys } => Value::Object { plain_keys },
+            Self::Object { plain_keys, partial } => Value::Object { plain_keys, partial },
         }
     }
 }
@@ -82,6 +87,7 @@ impl<'a> Document<'a> {
         let mut document = Self::default();
         match json {
             Json::Absent | Json::Text("") => {}
+            Json::Recorded(members) => return Self::recorded(members, max_depth),
             _ if json.size() > u32::MAX as usize => return Err("larger than 4 GiB".into()),
             Json::Text(text) => Builder::new(&mut document, max_depth, text.is_ascii()).read_text(text)?,
             Json::Struct(bytes) => Builder::new(&mut document, max_depth, false).read_struct(bytes)?,
@@ -132,8 +138,7 @@ pub struct CaseClash;
 impl<'a> Cursor<'a> {
     #[inline(always)]
     fn node(self) -> &'a Node<'a> {
-        const EMPTY: Node<'_> =
-            Node { key: Str::Lent(""), value: Value::Object { plain_keys: true }, size: 1, shape: 0 };
+        const EMPTY: Node<'_> = Node { key: Str::Lent(""), value: Value::OBJECT, size: 1, shape: 0 };
         self.document.nodes.get(self.at).unwrap_or(&EMPTY)
     }
 
@@ -174,7 +179,7 @@ impl<'a> Cursor<'a> {
     /// [`Self::member`], for a key whose shape is known.
     #[inline(always)]
     pub fn member_at(self, wanted: &Key) -> Result<Option<Self>, CaseClash> {
-        if let (Value::Object { plain_keys: true }, Some(shape)) = (self.node().value, wanted.ascii_shape) {
+        if let (Value::Object { plain_keys: true, .. }, Some(shape)) = (self.node().value, wanted.ascii_shape) {
             match self.children().find(|child| child.node().shape == shape) {
                 Some(child) if !same(child.key(), wanted.name.as_str()) => {}
                 found => return Ok(found),

@@ -5,12 +5,17 @@ pub mod marks;
 pub mod table;
 pub mod usage;
 
+use std::time::Duration;
+
 use self::table::{Row, Stored, Table, Visit};
 use super::Snapshot;
 use crate::model::{ids::Name, text::quoted, time::Millis};
 
 /// A key in a store, and its value unless it was deleted. Keys are short and hold no NUL.
 pub type Record = (String, Option<Vec<u8>>);
+
+/// A clock that was further ahead than this is taken to have been wrong then, rather than now.
+const LARGEST_STEP_BACK: Duration = Duration::from_hours(26);
 
 /// A challenge that has earned its passport, kept until it would have expired anyway.
 #[derive(prost::Message)]
@@ -60,7 +65,7 @@ impl Effects {
 
 impl State {
     pub fn apply(&mut self, effects: Effects, now: Millis) {
-        self.latest = self.latest.max(now);
+        self.latest = if self.latest > now + LARGEST_STEP_BACK { now } else { self.latest.max(now) };
         effects.charges.into_iter().for_each(|entry| entry.add_to(&mut self.usage, now, self.latest));
         effects.marks.into_iter().for_each(|(key, mark)| self.marks.put(key, mark));
         effects.approval.into_iter().for_each(|step| step.apply(self));
@@ -92,7 +97,9 @@ impl State {
     pub fn load(&mut self, records: Vec<Record>) -> Result<(), String> {
         records.iter().try_for_each(|(name, bytes)| {
             let loaded = name.split_once('/').and_then(|(table, key)| {
-                self.tables().into_iter().find(|it| it.name() == table)?.load(key, bytes.as_deref())
+                self.tables().into_iter().find(|it| it.name() == table)?.load(key, bytes.as_deref())?;
+                self.latest = self.usage.get(key).map_or(self.latest, |usage| usage.last_charge().max(self.latest));
+                Some(())
             });
             loaded.ok_or_else(|| format!("the entry {} is damaged", quoted(name)))
         })

@@ -90,9 +90,13 @@ impl Usage {
         self.charges.iter().map(move |it| (Millis(it.time) + window, it.amount())).filter(move |(ends, _)| *ends > now)
     }
 
+    pub(super) fn last_charge(&self) -> Millis {
+        Millis(self.charges.last().map_or(0, |last| last.time))
+    }
+
     pub(super) fn renew(&mut self, key: &str, snapshot: &Snapshot) {
-        if let Some((limit, last)) = snapshot.limits.get(limit_id(key)).zip(self.charges.last()) {
-            self.expires = (Millis(last.time) + limit.window).0;
+        if let Some(limit) = snapshot.limits.get(limit_id(key)) {
+            self.expires = (self.last_charge() + limit.window).0;
         }
     }
 }
@@ -225,7 +229,7 @@ impl Entry {
             ..Usage::default()
         });
         usage.charges.retain(|charge| Millis(charge.time) + self.window > now);
-        let time = usage.charges.last().map_or(latest, |last| latest.max(Millis(last.time)));
+        let time = latest.max(usage.last_charge());
         let slice = |time: i64| time / (self.window.as_millis() as i64 / SLICES).max(1);
         let is_full = usage.charges.len() >= KEPT_APART;
         let shared = usage.charges.pop_if(|last| last.time == time.0 || (is_full && slice(last.time) == slice(time.0)));

@@ -1,0 +1,10 @@
+//! Knowing what a change will do, and why a call got its answer. All of it runs the one engine, and none of it
+//! spends anything.
+
+pub mod explain;
+pub mod plan;
+pub mod replay;
+pub mod report;
+pub mod rollback;
+pub mod tests;
+mod widening;
