@@ -31,6 +31,10 @@ pub enum Decided<T, F> {
 }
 
 impl Batch<'_> {
+    pub fn revision(&self) -> u64 {
+        self.snapshot.revision
+    }
+
     #[inline]
     pub fn decide<T, F: FnOnce(Reply<'_>) -> T>(&mut self, call: Call<'_>, render: F) -> Decided<T, F> {
         let call = Call { actor: &self.key.id, only_agents: &self.key.agents, ..call };
@@ -64,7 +68,11 @@ impl Control {
     /// Why every decision is UNAVAILABLE just now, if it is.
     #[inline]
     pub fn outage(&self) -> Option<&'static str> {
-        self.log.as_ref().is_some_and(|log| log.is_failing()).then_some(LOG_FAILING)
+        self.log
+            .as_ref()
+            .is_some_and(|log| log.is_failing())
+            .then_some(LOG_FAILING)
+            .or_else(|| self.registry.why_stale())
     }
 
     /// Decides about `expected` calls, waiting first if the log is behind. The snapshot is taken here, so
@@ -99,6 +107,9 @@ impl Control {
         call: Call<'_>,
         render: impl FnOnce(Reply<'_>) -> T,
     ) -> Result<T> {
+        if call.min_revision > 0 {
+            self.registry.reach(call.min_revision).await;
+        }
         match self.decide(caller, 1, |batch| batch.decide(call, render)).await? {
             Decided::Now(rendered) => Ok(rendered),
             Decided::Later(later, render) => Ok(render(later.await.reply())),

@@ -188,7 +188,9 @@ impl Recorded for pb::DecisionRecord {
         order: Order,
         mut visit: impl FnMut(u64, Self) -> ControlFlow<()>,
     ) -> Result<()> {
-        search.decisions(control, numbers, order, |number, record| visit(number, record.to_message()))
+        search.decisions(control, numbers, order, |number, record| {
+            visit(number, Self { replica: control.replica.clone(), ..record.to_message() })
+        })
     }
 }
 
@@ -222,7 +224,7 @@ pub fn list_events(control: &Control, caller: &Caller, query: pb::AuditQuery) ->
 
 pub fn list_decisions(control: &Control, caller: &Caller, query: pb::AuditQuery) -> Result<pb::DecisionList> {
     let (items, next_page_token) = Search::new(control, caller, query)?.page(control)?;
-    Ok(pb::DecisionList { items, next_page_token })
+    Ok(pb::DecisionList { items, next_page_token, replica: control.replica.clone() })
 }
 
 pub fn verify(control: &Control, caller: &Caller, request: pb::VerifyAuditRequest) -> Result<pb::VerifyAuditReply> {
@@ -247,6 +249,7 @@ pub fn verify(control: &Control, caller: &Caller, request: pb::VerifyAuditReques
         events: events.count,
         decisions: decisions.count,
         notes: decisions.notes,
+        replica: control.replica.clone(),
     })
 }
 

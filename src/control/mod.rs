@@ -56,6 +56,8 @@ pub struct Control {
     pub ledger: Box<dyn Ledger>,
     /// `None` when the log is turned off.
     pub log: Option<Arc<DecisionLog>>,
+    /// Which replica this is, where there may be several. Each has a decision log of its own.
+    pub replica: String,
     pub observer: Arc<Observer>,
 }
 
@@ -121,6 +123,6 @@ impl Control {
     pub fn read_with_any(&self, caller: &Caller, scopes: &[Scope]) -> Result<Arc<Snapshot>> {
         let snapshot = self.registry.snapshot();
         require_any(caller.current(&snapshot, now())?, scopes)?;
-        Ok(snapshot)
+        self.registry.why_stale().map_or(Ok(snapshot), |why| Err(Error::unavailable(why)))
     }
 }

@@ -15,11 +15,10 @@ use crate::model::{Result, pb, scope::Scope};
 const ADMIN_KEY_RECEIPT: &str = "admin key";
 const BUNDLE_RECEIPT: &str = "start-up bundle";
 
-/// Makes a key with every scope, in place of the last one made this way, whose id it returns. `keep` gets the
-/// secret first, so a crash cannot leave a key that nobody has.
-fn add_admin_key(transaction: &mut Transaction<'_>, keep: impl FnOnce(&str) -> Result<()>) -> Result<Option<String>> {
-    let secret = api_key::new_secret();
-    keep(&secret)?;
+/// Makes a key with every scope, in place of the last one made this way, whose id it returns. `secret` has put
+/// it somewhere safe first, so a crash cannot leave a key that nobody has.
+fn add_admin_key(transaction: &mut Transaction<'_>, secret: impl FnOnce() -> Result<String>) -> Result<Option<String>> {
+    let secret = secret()?;
     let old = transaction.base.get::<pb::Receipt>(ADMIN_KEY_RECEIPT);
     let old = old.and_then(|receipt| transaction.base.get::<pb::ApiKey>(str::from_utf8(&receipt.reply).ok()?));
     old.iter().for_each(|key| transaction.delete(key));
@@ -36,21 +35,21 @@ fn add_admin_key(transaction: &mut Transaction<'_>, keep: impl FnOnce(&str) -> R
 /// For someone with access to the store itself. Returns the id of the key that it revoked, if that still existed.
 pub async fn replace_admin_key(
     registry: &Registry,
-    keep: impl FnOnce(&str) -> Result<()> + Send + 'static,
+    secret: impl FnOnce() -> Result<String> + Send + 'static,
 ) -> Result<Option<String>> {
-    Ok(registry.write(Caller::system(), |transaction| add_admin_key(transaction, keep)).await?.value)
+    Ok(registry.write(Caller::system(), |transaction| add_admin_key(transaction, secret)).await?.value)
 }
 
 /// Gives a store that has never been written its first key, and says whether it did.
 pub async fn ensure_first_key(
     registry: &Registry,
-    keep: impl FnOnce(&str) -> Result<()> + Send + 'static,
+    secret: impl FnOnce() -> Result<String> + Send + 'static,
 ) -> Result<bool> {
     if registry.current().revision > 0 {
         return Ok(false);
     }
     let written = registry.write(Caller::system(), |transaction| {
-        (transaction.base.revision == 0).then(|| add_admin_key(transaction, keep)).transpose()
+        (transaction.base.revision == 0).then(|| add_admin_key(transaction, secret)).transpose()
     });
     Ok(written.await?.value.is_some())
 }

@@ -1,6 +1,7 @@
 //! Makes the engine's [`State`] durable, and lets calls use it one at a time, in the order that they came.
 
 pub mod local;
+pub mod shared;
 
 use tokio::sync::oneshot;
 
@@ -85,7 +86,7 @@ impl<T: Send, F: FnOnce(&mut State) -> (T, Tell) + Send> Job for Transaction<T, 
 /// What has changed in `state` as the next commit after `head`, which moves on to it.
 fn next_commit(state: &mut State, head: &mut Head) -> Option<Commit> {
     state.has_changes().then(|| {
-        head.revision += 1;
+        *head = head.at(head.revision + 1);
         Commit { head: *head, records: state.take_changes(), events: Vec::new() }
     })
 }

@@ -41,6 +41,9 @@ pub struct Retention {
     pub segment_bytes: u64,
 }
 
+/// Adds a record's line to what goes to stdout. Stdout is then part of the log: deciding waits for it too.
+pub type Mirror = Box<dyn Fn(&logged::Logged<'_>, &mut Vec<u8>) + Send>;
+
 #[derive(Default)]
 struct Queue {
     waiting: Entries,
@@ -68,8 +71,8 @@ pub struct DecisionLog {
 }
 
 impl DecisionLog {
-    pub fn open(dir: &Path, retention: Retention) -> Result<Self> {
-        let writer = Writer::open(dir, retention)?;
+    pub fn open(dir: &Path, retention: Retention, mirror: Option<Mirror>) -> Result<Self> {
+        let writer = Writer::open(dir, retention, mirror)?;
         let last = writer.last_number();
         let queue = Mutex::new(Queue { appended: last, written: last, ..Queue::default() });
         let shared = Arc::new(Shared { queue, ..Shared::default() });

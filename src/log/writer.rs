@@ -2,13 +2,15 @@
 
 use std::{
     fs::{self, File},
+    io::{self, Write},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use super::{
-    Entries, Retention,
+    Entries, Mirror, Retention,
+    logged::Logged,
     record::Entry,
     segment::{self, Link, Segment, Tail},
 };
@@ -29,11 +31,16 @@ pub struct Writer {
     current: Option<(File, u64)>,
     unsynced_since: Option<Instant>,
     block: Vec<u8>,
+    mirror: Option<Mirror>,
+    /// Lines that stdout has not taken yet.
+    lines: Vec<u8>,
+    _lock: File,
 }
 
 impl Writer {
-    pub fn open(dir: &Path, retention: Retention) -> Result<Self> {
+    pub fn open(dir: &Path, retention: Retention, mirror: Option<Mirror>) -> Result<Self> {
         files::create_private_dir(dir)?;
+        let lock = files::lock(&dir.with_extension("lock"))?;
         let last = segment::list(dir)?.last().map(|first| Segment::open(dir, *first)).transpose()?.flatten();
         let mut end = last.as_ref().map(Segment::end).transpose()?.unwrap_or_default();
         if let Some(Segment { tail: Tail::Damaged(bytes), path, .. }) = last {
@@ -41,8 +48,17 @@ impl Writer {
             // Past any number that the damaged part could hold, so the file stays and no number is used twice.
             end.number += bytes;
         }
-        let mut writer =
-            Self { dir: dir.into(), retention, end, current: None, unsynced_since: None, block: Vec::new() };
+        let mut writer = Self {
+            dir: dir.into(),
+            retention,
+            end,
+            current: None,
+            unsynced_since: None,
+            block: Vec::new(),
+            mirror,
+            lines: Vec::new(),
+            _lock: lock,
+        };
         // Now, so that a log that cannot be written stops the start and not the first decisions.
         writer.current = Some(writer.start_segment()?);
         Ok(writer)
@@ -70,7 +86,19 @@ impl Writer {
         let written = (entries.index.len() - index.len(), entries.bytes.len() - records.len());
         entries.index.drain(..written.0);
         entries.bytes.drain(..written.1);
-        result
+        result.and(self.write_lines().doing("write the decision log to stdout"))
+    }
+
+    fn write_lines(&mut self) -> io::Result<()> {
+        if self.lines.is_empty() {
+            return Ok(());
+        }
+        let mut stdout = io::stdout().lock();
+        while !self.lines.is_empty() {
+            let written = stdout.write(&self.lines)?;
+            self.lines.drain(..written);
+        }
+        stdout.flush()
     }
 
     fn write_block(&mut self, index: &[Entry], records: &[u8]) -> Result<()> {
@@ -91,6 +119,11 @@ impl Writer {
         self.current = Some((file, length + self.block.len() as u64));
         self.end = Link { number: self.end.number + index.len() as u64, hash };
         self.unsynced_since.get_or_insert_with(Instant::now);
+        if let Some(mirror) = &self.mirror {
+            let mut rest = records;
+            let logged = index.iter().filter_map(|entry| Logged::read(rest.split_off(..entry.length as usize)?));
+            logged.for_each(|logged| mirror(&logged, &mut self.lines));
+        }
         Ok(())
     }
 

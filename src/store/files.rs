@@ -19,6 +19,12 @@ pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// A key, a password or the like, without what editors put around it.
+pub fn read_text(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).doing(format_args!("read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
 pub fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }

@@ -5,9 +5,10 @@
 //! for a database that replicas share, it is what the others wrote.
 
 pub mod files;
+pub mod postgres;
 pub mod sled;
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, time::Duration};
 
 pub use crate::engine::state::Record;
 use crate::model::{Error, Result};
@@ -25,6 +26,15 @@ pub struct Head {
     pub events: u64,
     /// The end of the audit chain.
     pub hash: Hash,
+    /// Random for each commit. It tells a revision from another of the same number, written after a restore.
+    pub stamp: u64,
+}
+
+impl Head {
+    /// The head of a new commit.
+    pub fn at(self, revision: u64) -> Self {
+        Self { revision, stamp: rand::random(), ..self }
+    }
 }
 
 /// What brings a copy up to date.
@@ -61,6 +71,23 @@ pub trait Store: Send + Sync {
     /// Calls `build` once, while no one else can write, and makes its commit durable, whole or not at
     /// all. After an error the commit may still turn out to be there.
     fn write(&self, known: Head, build: Build<'_>) -> Result<()>;
+
+    /// Whether others may write to it. If not, the three methods that follow have nothing to do.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// What others have written since `known`. Here and in `write`, an error of the kind `Conflict` means that the
+    /// store no longer holds `known`: it has gone back.
+    fn changes(&self, _known: Head) -> Result<Option<Delta>> {
+        Ok(None)
+    }
+
+    /// Blocks until there may be changes, or for `at_most`.
+    fn wait_for_change(&self, _at_most: Duration) {}
+
+    /// Ends that wait.
+    fn hurry(&self) {}
 
     /// Those of the events with these numbers that are there, in order.
     fn events(&self, numbers: RangeInclusive<u64>) -> Result<Vec<(u64, Vec<u8>)>>;

@@ -63,7 +63,7 @@ impl SledStore {
         let damaged = || Error::unavailable(format!("{} is damaged, or is not a Remit store", self.dir.display()));
         check_format(self.dir.display(), bytes.try_get_u32().map_err(|_| damaged())?, FORMAT)?;
         let (revision, events) = bytes.try_get_u64().ok().zip(bytes.try_get_u64().ok()).ok_or_else(damaged)?;
-        Ok(Head { revision, events, hash: bytes.try_into().map_err(|_| damaged())? })
+        Ok(Head { revision, events, hash: bytes.try_into().map_err(|_| damaged())?, stamp: 0 })
     }
 
     fn reading(&self) -> String {

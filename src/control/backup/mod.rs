@@ -119,10 +119,10 @@ pub fn restore(input: impl Read, store: &dyn Store, ledger: &dyn Store, log_dir:
         }
         Ok(())
     })?;
-    let head = Head { revision: stored_ledger.head.revision + 1, ..Head::default() };
+    let head = stored_ledger.head.at(stored_ledger.head.revision + 1);
     let mut entries = Some(Commit { head, records: entries.into_iter().collect(), events: Vec::new() });
     ledger.write(stored_ledger.head, &mut |_| Ok(entries.take()))?;
-    let head = Head { revision, ..commit.head };
+    let head = commit.head.at(revision);
     write(Commit { head, records, events: commit.events })?;
     Ok(head)
 }

@@ -78,7 +78,8 @@ pub fn run<D: IntoIterator<Item = Difference>>(
 ) -> Result<()> {
     let (search, log) = (Search::new(control, caller, query)?, decision_log(control)?);
     let (first, last) = (segment::list(log.dir())?.first().copied().unwrap_or(1), log.flush());
-    let (mut report, mut reported) = (pb::LogReport::default(), Instant::now());
+    let (mut report, mut reported) =
+        (pb::LogReport { replica: control.replica.clone(), ..Default::default() }, Instant::now());
     let [mut by_rule, mut by_tool, mut by_agent] = <[Groups; 3]>::default();
     search.decisions(control, first..=last, Order::OldestFirst, |number, logged| {
         report.decisions += 1;

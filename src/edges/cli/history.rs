@@ -121,6 +121,7 @@ async fn verify(remote: &Remote, head: Option<String>) -> Result<ExitCode> {
     if remote.output == Output::Json {
         output::json(&reply)?;
     } else {
+        output::replica(&table::cell(&reply, "replica"));
         texts("notes").for_each(|note| output::note("note", note));
         texts("faults").try_for_each(|fault| output::line(format_args!("BROKEN: {fault}")))?;
         if is_whole {

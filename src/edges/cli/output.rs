@@ -58,3 +58,10 @@ impl Output {
         if self == Self::Json { json(value) } else { line(text) }
     }
 }
+
+/// Says whose decision log an answer came from, where there may be several.
+pub fn replica(name: &str) {
+    if !name.is_empty() {
+        note("note", format_args!("this covers the decisions of the replica {name} only"));
+    }
+}

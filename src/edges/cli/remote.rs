@@ -82,6 +82,7 @@ impl Remote {
             return output::json(&page);
         }
         print(items(&page))?;
+        output::replica(&table::cell(&page, "replica"));
         page.get("next_page_token").inspect(|_| output::note("note", "there are more; raise --limit, or filter"));
         Ok(())
     }

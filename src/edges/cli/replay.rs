@@ -128,6 +128,7 @@ impl Shown {
                 (rest > 0).then(|| format!("... and {rest} more; raise --top")).into_iter().chain([String::new()]),
             )?;
         }
+        output::replica(&report.replica);
         output::line(summary)
     }
 }

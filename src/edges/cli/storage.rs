@@ -29,11 +29,19 @@ pub struct Location {
     /// The server's data directory [default: remit-data]
     #[arg(long, value_name = "PATH")]
     data_dir: Option<String>,
+    /// Its store: sled, or a postgres:// URL [default: sled]
+    #[arg(long)]
+    store: Option<String>,
 }
 
 impl Location {
     fn settings(self) -> Result<ServerSettings> {
-        ServerSettings::load(&Flags { config: self.config, data_dir: self.data_dir, ..Flags::default() })
+        ServerSettings::load(&Flags {
+            config: self.config,
+            data_dir: self.data_dir,
+            store: self.store,
+            ..Flags::default()
+        })
     }
 
     pub async fn recover_admin_key(self) -> Result<()> {
@@ -42,11 +50,11 @@ impl Location {
             let message = format!("{} holds no store; give the server's --data-dir", settings.data_dir.display());
             return Err(Error::new(ErrorKind::NotFound, "", message));
         }
-        let registry = Registry::open(data_dir::stores(&settings)?.registry, settings.engine())?;
+        let registry =
+            Registry::open(data_dir::stores(&settings)?.registry, settings.engine(), settings.max_staleness)?;
         let path = data_dir::admin_key(&settings.data_dir);
         let revoked =
-            startup::replace_admin_key(&registry, move |secret| data_dir::write_admin_key(&settings.data_dir, secret))
-                .await?;
+            startup::replace_admin_key(&registry, move || data_dir::write_admin_key(&settings.data_dir)).await?;
         let old = if revoked.is_some() { "Revoked the old admin key" } else { "The old admin key was revoked already" };
         super::output::line(format_args!("{old}, and wrote a new one to {}.", path.display()))
     }

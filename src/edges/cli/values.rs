@@ -1,14 +1,15 @@
 //! Parsers for the values of flags.
 
-use std::{fs, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use ed25519_dalek::{SigningKey, pkcs8::DecodePrivateKey};
 use serde_json::Value;
 
+pub use crate::store::files::read_text;
 use crate::{
     control::now,
     edges::bundle_file::parse,
-    model::{Error, Result, error::Doing, text::quoted, time::Millis},
+    model::{Error, Result, text::quoted, time::Millis},
 };
 
 pub fn pair(text: &str) -> Result<(String, String), String> {
@@ -36,11 +37,6 @@ pub fn future_time(text: &str) -> Result<String, String> {
 
 pub fn past_time(text: &str) -> Result<String, String> {
     time(text, |span| Millis(now().0.saturating_sub((Millis(0) + span).0).max(0)))
-}
-
-pub fn read_text(path: &Path) -> Result<String> {
-    let text = fs::read_to_string(path).doing(format_args!("read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }
 
 /// An agent's private key, as `remit init` writes it.

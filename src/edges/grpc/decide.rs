@@ -132,18 +132,28 @@ impl Answers {
     async fn answer(&mut self, calls: Messages) -> Messages {
         let (mut replies, mut sizes) =
             (Vec::with_capacity(calls.len() * USUAL_REPLY_BYTES), Vec::with_capacity(calls.len()));
-        let decided = self.shared.control.decide(&self.caller, calls.len(), |batch| {
-            calls.into_iter().try_for_each(|message| {
-                let start = replies.len();
-                match batch.decide(Call::decode(&message?), |reply| reply.encode(&mut replies)) {
-                    Decided::Now(()) => sizes.push(replies.len() - start),
-                    Decided::Later(later, _) => self.waiting.push(later),
+        let (mut calls, mut gave_up) = (calls.into_iter().peekable(), false);
+        loop {
+            // Stops at a call that wants a later revision. The rest wait with it, since state is used in stream order.
+            let decided = self.shared.control.decide(&self.caller, calls.len(), |batch| {
+                while let Some(message) = calls.peek() {
+                    let (call, start) = (Call::decode(message.as_ref().map_err(Status::clone)?), replies.len());
+                    if call.min_revision > batch.revision() && !gave_up {
+                        return Ok(Some(call.min_revision));
+                    }
+                    match batch.decide(call, |reply| reply.encode(&mut replies)) {
+                        Decided::Now(()) => sizes.push(replies.len() - start),
+                        Decided::Later(later, _) => self.waiting.push(later),
+                    }
+                    calls.next();
                 }
-                Ok(())
-            })
-        });
-        if let Err(status) = decided.await.unwrap_or_else(|error| Err(error.into())) {
-            self.end(Some(status));
+                Ok(None)
+            });
+            match decided.await.unwrap_or_else(|error| Err(error.into())) {
+                Ok(Some(revision)) => gave_up = !self.shared.control.registry.reach(revision).await,
+                Ok(None) => break,
+                Err(status) => break self.end(Some(status)),
+            }
         }
         let mut replies = Bytes::from(replies);
         sizes.into_iter().map(|size| Ok(replies.split_to(size))).collect()

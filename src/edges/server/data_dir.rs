@@ -1,19 +1,26 @@
 //! What lives where in the data directory, and opening it.
 
 use std::{
+    env,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use super::settings::ServerSettings;
 use crate::{
-    control::{Control, observe::Observer, registry::Registry},
-    ledger::local::LocalLedger,
-    log::{DecisionLog, Retention},
-    model::Result,
-    store::{Store, files, sled::SledStore},
+    control::{Control, kinds::api_key::new_secret, observe::Observer, registry::Registry},
+    edges::json::write::{self, Style},
+    ledger::{Ledger, local::LocalLedger, shared::SharedLedger},
+    log::{DecisionLog, Mirror, Retention},
+    model::{Error, Result, ids::Name, pb},
+    store::{
+        Store, files,
+        postgres::{Database, PostgresStore},
+        sled::SledStore,
+    },
 };
 
+const MIN_ADMIN_KEY_BYTES: usize = 24;
 const MAX_SEGMENT_BYTES: u64 = 32 << 20;
 /// Retention deletes whole segments, so a small log needs small ones.
 const MIN_SEGMENTS: u64 = 8;
@@ -22,8 +29,10 @@ pub fn admin_key(data_dir: &Path) -> PathBuf {
     data_dir.join("admin.key")
 }
 
-pub fn write_admin_key(data_dir: &Path, secret: &str) -> Result<()> {
-    files::write_private(&admin_key(data_dir), format!("{secret}\n").as_bytes()).map(drop)
+/// Writes a new secret to `admin.key`, and returns it.
+pub fn write_admin_key(data_dir: &Path) -> Result<String> {
+    let secret = new_secret();
+    files::write_private(&admin_key(data_dir), format!("{secret}\n").as_bytes()).map(|_| secret)
 }
 
 pub fn log_dir(settings: &ServerSettings) -> PathBuf {
@@ -31,7 +40,21 @@ pub fn log_dir(settings: &ServerSettings) -> PathBuf {
 }
 
 pub fn has_store(settings: &ServerSettings) -> bool {
-    settings.data_dir.join("store").is_dir()
+    settings.store.0.is_some() || settings.data_dir.join("store").is_dir()
+}
+
+/// The secret that the operator has chosen for the admin key, if any.
+pub fn given_admin_key(settings: &ServerSettings) -> Result<Option<String>> {
+    let from_file = settings.admin_key_file.as_deref().map(files::read_text).transpose()?;
+    match from_file.or(env::var("REMIT_ADMIN_KEY").ok()).map(|secret| secret.trim().to_owned()) {
+        Some(secret) if secret.len() < MIN_ADMIN_KEY_BYTES || !secret.bytes().all(|byte| byte.is_ascii_graphic()) => {
+            let advice = format!(
+                "must be {MIN_ADMIN_KEY_BYTES} or more ASCII characters with no spaces, as from `openssl rand -hex 32`"
+            );
+            Err(Error::invalid("the admin key", advice))
+        }
+        secret => Ok(secret),
+    }
 }
 
 pub struct Stores {
@@ -41,17 +64,54 @@ pub struct Stores {
 }
 
 pub fn stores(settings: &ServerSettings) -> Result<Stores> {
-    let open = |name| SledStore::open(&settings.data_dir.join(name)).map(Box::new);
-    Ok(Stores { registry: open("store")?, ledger: open("ledger")? })
+    files::create_private_dir(&settings.data_dir)?;
+    let Some(target) = &settings.store.0 else {
+        let open = |name| SledStore::open(&settings.data_dir.join(name)).map(Box::new);
+        return Ok(Stores { registry: open("store")?, ledger: open("ledger")? });
+    };
+    let password = settings.store_password_file.as_deref().map(files::read_text).transpose()?;
+    let database = Database::connect(target, password.or(env::var("PGPASSWORD").ok()))?;
+    Ok(Stores {
+        registry: Box::new(PostgresStore::registry(&database)),
+        ledger: Box::new(PostgresStore::ledger(&database)),
+    })
+}
+
+fn replica_name(settings: &ServerSettings) -> String {
+    let automatic = || {
+        let dir = settings.data_dir.canonicalize().unwrap_or_default();
+        let suffix = blake3::hash(dir.as_os_str().as_encoded_bytes()).to_hex();
+        format!("{}-{suffix:.4}", rustix::system::uname().nodename().to_string_lossy())
+    };
+    settings
+        .replica_name
+        .as_ref()
+        .map(Name::to_string)
+        .or(settings.store.0.is_some().then(automatic))
+        .unwrap_or_default()
+}
+
+fn json_lines(replica: String) -> Mirror {
+    Box::new(move |logged, lines| {
+        let record = pb::DecisionRecord { replica: replica.clone(), ..logged.to_message() };
+        lines.extend(format!("{}\n", write::message(&record, Style::Api).unwrap_or_default()).bytes());
+    })
 }
 
 pub fn open(settings: &ServerSettings, observer: Observer) -> Result<Control> {
-    // The stores come first: their locks keep a second server away from the log too.
-    let stores = stores(settings)?;
-    let registry = Registry::open(stores.registry, settings.engine())?;
-    let ledger = Box::new(LocalLedger::open(stores.ledger)?);
+    let (stores, replica) = (stores(settings)?, replica_name(settings));
     let max_bytes = settings.decision_log_size.0;
     let retention = Retention { max_bytes, segment_bytes: MAX_SEGMENT_BYTES.min(max_bytes / MIN_SEGMENTS) };
-    let log = settings.decision_log.then(|| DecisionLog::open(&log_dir(settings), retention));
-    Ok(Control { registry, ledger, log: log.transpose()?.map(Arc::new), observer: Arc::new(observer) })
+    let mirror = settings.decision_log_stdout.then(|| json_lines(replica.clone()));
+    let log = settings
+        .decision_log
+        .then(|| DecisionLog::open(&log_dir(settings), retention, mirror))
+        .transpose()?
+        .map(Arc::new);
+    let registry = Registry::open(stores.registry, settings.engine(), settings.max_staleness)?;
+    let ledger: Box<dyn Ledger> = match stores.ledger.is_shared() {
+        true => Box::new(SharedLedger::open(stores.ledger)?),
+        false => Box::new(LocalLedger::open(stores.ledger)?),
+    };
+    Ok(Control { registry, ledger, log, replica, observer: Arc::new(observer) })
 }

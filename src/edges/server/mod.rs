@@ -141,12 +141,17 @@ async fn bind(flag: &str, address: Option<&Address>) -> Result<Option<Listener>>
 }
 
 async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<BundleFiles>) -> Result<()> {
-    let data_dir = settings.data_dir.clone();
-    if startup::ensure_first_key(&control.registry, move |secret| data_dir::write_admin_key(&data_dir, secret)).await? {
-        tracing::info!(
-            path = &*data_dir::admin_key(&settings.data_dir).to_string_lossy(),
-            "wrote an API key with every scope"
-        );
+    let (data_dir, given) = (settings.data_dir.clone(), data_dir::given_admin_key(settings)?);
+    let path = given.is_none().then(|| data_dir::admin_key(&data_dir).to_string_lossy().into_owned());
+    if startup::ensure_first_key(&control.registry, move || {
+        given.map_or_else(|| data_dir::write_admin_key(&data_dir), Ok)
+    })
+    .await?
+    {
+        match path {
+            Some(path) => tracing::info!(path, "wrote an API key with every scope"),
+            None => tracing::info!("the given admin key has every scope"),
+        }
     }
     if control.registry.current().signers.current().is_none() {
         signing::rotate_if_due(&control.registry, settings.signing_key_lifetime).await?;

@@ -17,8 +17,10 @@ use crate::{
     engine,
     model::{
         Error, Report, Result,
+        ids::{self, Name},
         text::{self, quoted},
     },
+    store::postgres,
 };
 
 macro_rules! settings {
@@ -59,6 +61,16 @@ macro_rules! settings {
 settings! {
     /// Where the store, the decision log and admin.key are kept
     data_dir: PathBuf = "remit-data",
+    /// sled, in the data directory; or a postgres:// URL that any number of replicas share
+    store: StoreSetting = "sled",
+    /// A file with the database's password, if it is in neither the URL nor PGPASSWORD
+    store_password_file: Option<PathBuf> = "off",
+    /// How long a replica goes on deciding while it cannot confirm that it is current
+    max_staleness: Duration = "30s",
+    /// What queries call this replica; auto is the host's name and a suffix for the data directory
+    replica_name: Option<Name> = "auto",
+    /// A file with the secret for an empty store's first API key, which may instead be in REMIT_ADMIN_KEY
+    admin_key_file: Option<PathBuf> = "off",
     /// The gRPC address: host:port or unix:PATH
     listen: Address = "127.0.0.1:50051",
     /// The address for REST, or off
@@ -107,6 +119,8 @@ settings! {
     otlp_endpoint: Option<http::Uri> = "off",
     /// Whether every decision is recorded
     decision_log: bool = "true",
+    /// Also write each decision to stdout, as a line of JSON
+    decision_log_stdout: bool = "false",
     /// The decision log's oldest segments are deleted to stay within this
     decision_log_size: ByteSize = "4GiB",
     /// The largest arguments, and the largest context, of a call
@@ -133,8 +147,9 @@ settings! {
 const DEEPEST_ARGUMENTS: usize = 512;
 const DEEPEST_CONDITION: usize = 48;
 const SMALLEST_LOG: ByteSize = ByteSize::kib(64);
-/// The client commands' variables, which may well be set in the same shell.
-const NOT_SETTINGS: [&str; 9] = [
+/// A secret that no flag or file may carry, and the client commands' variables, which may be set in the same shell.
+const NOT_SETTINGS: [&str; 10] = [
+    "admin_key",
     "config",
     "addr",
     "api_key",
@@ -191,8 +206,21 @@ setting_types! {
     bool: "BOOL" or "true", "true or false", |it| config::Value::from(it).into_bool().ok();
     http::Uri: "URL", "an http or https URL", |it| it.parse().ok().filter(|it: &http::Uri| matches!(it.scheme_str(), Some("http" | "https")));
     Vec<String>: "A,B", "a list", |it| Some(it.split(',').map(str::trim).filter(|it| !it.is_empty() && *it != "off").map(String::from).collect());
+    Name: "NAME", "a short name", |it| ids::check_name(it).ok();
     ByteSize: "SIZE", "a size such as 4MiB", |it| it.parse().ok();
     Duration: "TIME", "a time such as 10s", |it| humantime::parse_duration(it).ok().filter(|it| !it.is_zero() && it.as_secs() < 1 << 32);
+}
+
+/// `None` is sled.
+#[derive(Clone, Debug)]
+pub struct StoreSetting(pub Option<postgres::Target>);
+
+impl Setting for StoreSetting {
+    const KIND: &'static str = "STORE";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        (!text.eq_ignore_ascii_case("sled")).then(|| postgres::Target::parse(text)).transpose().map(Self)
+    }
 }
 
 impl<T: Setting> Setting for Option<T> {
@@ -276,6 +304,9 @@ impl ServerSettings {
         }
         if self.max_condition_depth.get() > DEEPEST_CONDITION {
             report.error("max_condition_depth", format!("can be at most {DEEPEST_CONDITION}"));
+        }
+        if self.decision_log_stdout && !self.decision_log {
+            report.error("decision_log_stdout", "needs decision_log, whose records it copies");
         }
         if self.decision_log_size < SMALLEST_LOG {
             report.error("decision_log_size", format!("must be at least {SMALLEST_LOG}"));

@@ -12,14 +12,16 @@ use tokio_rustls::{
     TlsAcceptor,
     rustls::{
         RootCertStore, ServerConfig,
-        crypto::ring,
         pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
         server::WebPkiClientVerifier,
     },
 };
 
 use super::settings::ServerSettings;
-use crate::model::{Error, Result, error::Doing};
+use crate::{
+    model::{Error, Result, error::Doing},
+    store::postgres::crypto_provider,
+};
 
 /// Polling the content works however files are replaced: in place, by rename, or by Kubernetes' symlinks.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -87,8 +89,7 @@ impl Paths {
 
 impl Contents {
     fn config(&self) -> Result<ServerConfig> {
-        #[expect(deprecated, reason = "the alternative, AWS-LC, takes minutes to build")]
-        let provider = Arc::new(ring::default_provider());
+        let provider = crypto_provider();
         let builder = ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .doing("set up TLS")?;

@@ -1,7 +1,7 @@
 //! Announces new approvals, signed as the Standard Webhooks specification says. The arguments are left out:
 //! whoever follows up reads them with an API key.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::future::join_all;
@@ -19,6 +19,7 @@ use crate::{
         json::write::{self, Style},
     },
     model::{Error, Result, error::Doing, pb},
+    store::files,
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -44,10 +45,11 @@ impl Webhook {
         }
         let path = settings.approval_webhook_secret_file.as_ref();
         let path = path.ok_or_else(|| Error::invalid(SECRET_SETTING, "is required with approval_webhook"))?;
-        let text = fs::read_to_string(path).doing(format_args!("read {}", path.display()))?;
-        let text = text.trim_start_matches('\u{feff}').trim();
-        let secret =
-            text.strip_prefix("whsec_").map_or(Ok(text.into()), |encoded| BASE64_STANDARD.decode(encoded)).ok();
+        let text = files::read_text(path)?;
+        let secret = text
+            .strip_prefix("whsec_")
+            .map_or(Ok(text.as_bytes().into()), |encoded| BASE64_STANDARD.decode(encoded))
+            .ok();
         let signer = secret
             .filter(|secret| secret.len() >= MIN_SECRET_BYTES)
             .and_then(|secret| Hmac::new_from_slice(&secret).ok());

@@ -1,0 +1,75 @@
+//! Writes that are committed together.
+
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use super::Written;
+use crate::{
+    control::{
+        Caller, audit, now,
+        transaction::{Outcome, Transaction},
+    },
+    engine::Snapshot,
+    model::{Error, Result},
+    store::{Commit, Head},
+};
+
+/// Clearing shares the queue with writes, so it does a little at a time.
+const MAX_CLEARED: usize = 5000;
+
+/// The writes of one commit, so far.
+pub struct Group {
+    snapshot: Snapshot,
+    head: Head,
+    records: BTreeMap<String, Option<Vec<u8>>>,
+    events: Vec<Vec<u8>>,
+}
+
+impl Group {
+    pub fn on(snapshot: Snapshot, head: Head) -> Self {
+        Self { snapshot, head, records: BTreeMap::new(), events: Vec::new() }
+    }
+
+    /// What to store, and the snapshot that goes with it, unless nothing changed.
+    pub fn finish(self) -> Option<(Commit, Snapshot)> {
+        let Self { snapshot, head, records, events } = self;
+        let head = head.at(snapshot.revision);
+        (!records.is_empty() || !events.is_empty())
+            .then(|| (Commit { head, records: records.into_iter().collect(), events }, snapshot))
+    }
+
+    /// A write that fails leaves the group as it was.
+    pub fn run<T>(
+        &mut self,
+        caller: &Caller,
+        operation: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<Written<T>> {
+        let time = now();
+        let actor = caller.current(&self.snapshot, time)?.clone();
+        let (value, Outcome { snapshot, changes, events, warnings, notes }) =
+            
+            // A bug in one operation must not take the only writer with it. It worked on a copy.
+            catch_unwind(AssertUnwindSafe(|| Transaction::run(&self.snapshot, &actor, time, operation)))
+                .unwrap_or_else(|_| Err(Error::unavailable("the write failed through a bug in Remit, and changed nothing")))?;
+        if !(changes.is_empty() && events.is_empty()) {
+            self.head.revision = snapshot.revision;
+            for change in changes {
+                let bytes = snapshot.records.bytes(change.kind, &change.key).map(|bytes| bytes.to_vec());
+                self.records.insert(change.kind.record_name(&change.key), bytes);
+                self.events
+                    .extend(audit::describe(change).map(|event| audit::seal(event, &actor, time, &mut self.head)));
+            }
+            self.events.extend(events.into_iter().map(|event| audit::seal(event, &actor, time, &mut self.head)));
+            self.snapshot = snapshot;
+        }
+        Ok(Written { value, revision: self.head.revision, warnings: [warnings, notes].concat() })
+    }
+}
+
+pub fn clear_expired(transaction: &mut Transaction<'_>) -> Result<()> {
+    let due = transaction.base.records.due(transaction.now).take(MAX_CLEARED);
+    due.for_each(|(kind, key)| transaction.remove(kind, key));
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! The snapshot in force, and how it keeps up with a store that other replicas write to.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::{
+    engine::{Settings, Snapshot},
+    model::{Error, ErrorKind, Report, Result, resource::Kind, text::quoted},
+    store::{Delta, Head, Store},
+};
+
+/// A notification only hurries this up, so one that is lost costs at most this long.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const STALE: &str = "This replica cannot confirm with its database that it is current.";
+const REWOUND: &str = "The database has gone back to an earlier state; restart this replica to accept that.";
+
+pub struct Published {
+    pub store: Box<dyn Store>,
+    pub snapshot: ArcSwap<Snapshot>,
+    pub head: watch::Sender<Head>,
+    pub writes_failing: AtomicBool,
+    /// The writer and the follower both publish.
+    publishing: Mutex<()>,
+    /// Set if the store is shared.
+    pub max_staleness: Option<Duration>,
+    opened: Instant,
+    /// When the last successful look at the store began, in milliseconds since `opened`.
+    confirmed: AtomicU64,
+    rewound: AtomicBool,
+}
+
+impl Published {
+    pub fn load(store: Box<dyn Store>, settings: Settings, max_staleness: Duration) -> Result<Self> {
+        let (opened, delta) = (Instant::now(), store.load()?);
+        if delta.head.revision == 0 && delta.head.events > 0 {
+            return Err(Error::unavailable("the store holds a restore that did not finish; run `remit restore` again"));
+        }
+        Ok(Self {
+            head: watch::Sender::new(delta.head),
+            snapshot: ArcSwap::from_pointee(caught_up(&Snapshot::new(settings), delta)?),
+            max_staleness: store.is_shared().then_some(max_staleness),
+            store,
+            opened,
+            writes_failing: AtomicBool::new(false),
+            publishing: Mutex::new(()),
+            confirmed: AtomicU64::new(0),
+            rewound: AtomicBool::new(false),
+        })
+    }
+
+    pub fn snapshot_at_head(&self) -> (Arc<Snapshot>, Head) {
+        let _none_publishing = self.publishing.lock();
+        (self.snapshot.load_full(), *self.head.borrow())
+    }
+
+    /// Why the snapshot must not be answered from, if it must not.
+    #[inline]
+    pub fn why_stale(&self) -> Option<&'static str> {
+        let bound = self.max_staleness?;
+        if self.rewound.load(Ordering::Acquire) {
+            return Some(REWOUND);
+        }
+        (self.opened.elapsed() > Duration::from_millis(self.confirmed.load(Ordering::Acquire)) + bound).then_some(STALE)
+    }
+
+    /// Looks at the store once, and then waits for a reason to look again.
+    pub fn follow(&self, was_failing: &mut bool) {
+        let (began, known) = (self.opened.elapsed(), *self.head.borrow());
+        let result = self.store.changes(known).and_then(|delta| delta.map_or(Ok(()), |delta| self.catch_up(delta)));
+        match (&result, std::mem::replace(was_failing, result.is_err())) {
+            (Ok(()), was_failing) => {
+                self.confirmed.store(began.as_millis() as u64, Ordering::Release);
+                self.writes_failing.store(false, Ordering::Relaxed);
+                was_failing.then(|| tracing::info!("the database answers again"));
+            }
+            (Err(error), was_failing) => {
+                self.writes_failing.store(true, Ordering::Relaxed);
+                if self.notice_rewind(error) || !was_failing {
+                    tracing::error!(%error, "cannot confirm that this replica is current");
+                }
+            }
+        }
+        self.store.wait_for_change(self.max_staleness.map_or(LOOK_EVERY, |bound| LOOK_EVERY.min(bound / 4)));
+    }
+
+    /// Following a restored database would bring revoked grants back with nobody having said so. Says whether
+    /// this is news.
+    pub fn notice_rewind(&self, error: &Error) -> bool {
+        error.kind == ErrorKind::Conflict && !self.rewound.swap(true, Ordering::AcqRel)
+    }
+
+    /// A delta holds the latest of everything that changed since an earlier head, so it fits any later one.
+    pub fn catch_up(&self, delta: Delta) -> Result<()> {
+        self.publish(delta.head, |current| caught_up(current, delta))
+    }
+
+    pub fn publish(&self, head: Head, next: impl FnOnce(&Snapshot) -> Result<Snapshot>) -> Result<()> {
+        let _only_one = self.publishing.lock();
+        // Freeing the old snapshot can take a while, and falls to its last holder: let that be this thread.
+        let old = self.snapshot.load_full();
+        if head.revision > old.revision {
+            self.snapshot.store(Arc::new(next(&old)?));
+            self.head.send_replace(head);
+        }
+        Ok(())
+    }
+}
+
+/// `snapshot` with the store's changes. A record that does not compile is an error, never skipped:
+/// it may be the rule that blocks.
+fn caught_up(snapshot: &Snapshot, delta: Delta) -> Result<Snapshot> {
+    let mut snapshot = if delta.whole { Snapshot::new(snapshot.settings.clone()) } else { snapshot.clone() };
+    snapshot.revision = delta.head.revision;
+    for (name, value) in delta.records {
+        let mut apply = || -> Result<(), String> {
+            let (kind, key) = name.split_once('/').ok_or("it has no kind")?;
+            let kind = *Kind::ALL.iter().find(|it| it.name() == kind).ok_or("its kind is unknown")?;
+            let mut report = Report::default();
+            match &value {
+                Some(bytes) => snapshot.put(&kind.decode(bytes).map_err(|error| error.to_string())?, &mut report),
+                None => drop(snapshot.remove(kind, key)),
+            }
+            report.result().map_err(|error| error.to_string())
+        };
+        apply().map_err(|cause| Error::unavailable(format!("cannot load the stored {}: {cause}", quoted(&name))))?;
+    }
+    Ok(snapshot)
+}

@@ -1,0 +1,226 @@
+//! Connections to PostgreSQL, for threads that block.
+//!
+//! Every wait has a deadline, since a connection can go silent without closing. A connection that has failed in
+//! any way is closed and never used again, which also ends its transaction and frees its locks.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream};
+use parking_lot::{Condvar, Mutex};
+use tokio::runtime::{self, Handle};
+use tokio_postgres::{
+    AsyncMessage, Client, Config, Row,
+    types::{ToSql, Type},
+};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::AbortOnDropHandle,
+};
+
+use super::{Target, schema};
+use crate::model::{Error, Result, error::Doing};
+
+/// The longest that the database may say nothing.
+const SILENCE: Duration = Duration::from_secs(5);
+const RECONNECT_AFTER: Duration = Duration::from_millis(500);
+const MAX_IDLE: usize = 4;
+pub const CHANNEL: &str = "remit";
+
+/// `synchronous_commit = off` would acknowledge what a crash can lose; the stricter values are left alone.
+/// `lock_timeout` is under [`SILENCE`], so that waiting for a lock is not taken for silence.
+const SESSION: &str =
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+                       SET lock_timeout = '3s'; SET default_transaction_isolation = 'read committed'";
+
+pub type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
+
+/// Wakes whoever follows the database.
+#[derive(Default)]
+pub struct Signal {
+    raised: Mutex<bool>,
+    changed: Condvar,
+}
+
+impl Signal {
+    pub fn raise(&self) {
+        *self.raised.lock() = true;
+        self.changed.notify_all();
+    }
+
+    pub fn wait(&self, at_most: Duration) {
+        let mut raised = self.raised.lock();
+        self.changed.wait_while_for(&mut raised, |raised| !*raised, at_most);
+        *raised = false;
+    }
+}
+
+#[derive(Clone)]
+struct Dialer {
+    config: Config,
+    tls: MakeRustlsConnect,
+    runtime: Handle,
+    signal: Arc<Signal>,
+}
+
+pub struct Database {
+    dialer: Dialer,
+    idle: Mutex<Vec<Connection>>,
+    _stop_runtime: DropGuard,
+}
+
+pub struct Connection {
+    client: Client,
+    runtime: Handle,
+    _socket: AbortOnDropHandle<()>,
+}
+
+/// The driver's own message is only a category, such as "db error".
+fn failure(error: &tokio_postgres::Error) -> Error {
+    let cause = match (error.as_db_error(), std::error::Error::source(error)) {
+        (Some(error), _) => error.message().to_owned(),
+        (None, Some(source)) => format!("{error}: {source}"),
+        (None, None) => error.to_string(),
+    };
+    Error::unavailable(format!("cannot use the database: {cause}"))
+}
+
+async fn in_time<T>(step: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+    let silent = |_| Error::unavailable(format!("the database has said nothing for {SILENCE:?}"));
+    tokio::time::timeout(SILENCE, step).await.map_err(silent)?.map_err(|error| failure(&error))
+}
+
+/// Unlike tokio's own `block_on`, this may be called from any thread.
+fn block_on<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
+    let _timers_and_sockets = runtime.enter();
+    futures_executor::block_on(tokio::task::unconstrained(future))
+}
+
+impl Dialer {
+    async fn dial(&self) -> Result<Connection> {
+        let (client, mut socket) = in_time(self.config.connect(self.tls.clone())).await?;
+        let signal = self.signal.clone();
+        let socket = self.runtime.spawn(async move {
+            let mut messages = stream::poll_fn(move |context| socket.poll_message(context));
+            while let Some(Ok(message)) = messages.next().await {
+                matches!(message, AsyncMessage::Notification(_)).then(|| signal.raise());
+            }
+        });
+        let connection = Connection { client, runtime: self.runtime.clone(), _socket: AbortOnDropHandle::new(socket) };
+        in_time(connection.client.batch_execute(SESSION)).await?;
+        Ok(connection)
+    }
+
+    /// Returns only when the connection has failed.
+    async fn listen(&self) -> Result<()> {
+        let connection = self.dial().await?;
+        in_time(connection.client.batch_execute(&format!("LISTEN {CHANNEL}"))).await?;
+        // For whatever was written while nobody listened.
+        self.signal.raise();
+        loop {
+            tokio::time::sleep(SILENCE).await;
+            in_time(connection.client.batch_execute("")).await?;
+        }
+    }
+}
+
+impl Database {
+    /// Connects, and brings the schema up to date. `password` is for a URL that has none.
+    pub fn connect(target: &Target, password: Option<String>) -> Result<Arc<Self>> {
+        let runtime =
+            runtime::Builder::new_current_thread().enable_all().build().doing("start the database's thread")?;
+        let mut config = target.config.clone();
+        if let Some(password) = password.filter(|_| config.get_password().is_none()) {
+            config.password(password);
+        }
+        let dialer = Dialer { config, tls: target.tls()?, runtime: runtime.handle().clone(), signal: Arc::default() };
+        let (stop, listener) = (CancellationToken::new(), dialer.clone());
+        let listening = stop.clone().run_until_cancelled_owned(async move {
+            loop {
+                listener.listen().await.unwrap_or_else(|error| tracing::debug!(%error, "not listening for changes"));
+                tokio::time::sleep(RECONNECT_AFTER).await;
+            }
+        });
+        let thread =
+            std::thread::Builder::new().name("remit-postgres".into()).spawn(move || runtime.block_on(listening));
+        thread.doing("start the database's thread")?;
+        let database = Self { dialer, idle: Mutex::default(), _stop_runtime: stop.drop_guard() };
+        database.with(schema::migrate)?;
+        Ok(Arc::new(database))
+    }
+
+    pub fn signal(&self) -> &Signal {
+        &self.dialer.signal
+    }
+
+    /// `work` must leave no transaction open unless it fails.
+    pub fn with<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|connection| !connection.client.is_closed());
+        let connection = idle.map_or_else(|| block_on(&self.dialer.runtime, self.dialer.dial()), Ok)?;
+        let result = work(&connection);
+        let mut idle = self.idle.lock();
+        match &result {
+            Ok(_) if idle.len() < MAX_IDLE => idle.push(connection),
+            Ok(_) => {}
+            // Whatever silenced this one has probably silenced the others.
+            Err(_) => idle.clear(),
+        }
+        result
+    }
+}
+
+impl Connection {
+    pub fn run(&self, statements: &str) -> Result<()> {
+        block_on(&self.runtime, in_time(self.client.batch_execute(statements)))
+    }
+
+    /// The deadline is for each row, so a large result may take as long as it needs.
+    pub fn query<T>(
+        &self,
+        statement: &str,
+        parameters: Parameters<'_>,
+        read: impl Fn(&Row) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<Vec<T>> {
+        block_on(&self.runtime, async {
+            let mut rows =
+                std::pin::pin!(in_time(self.client.query_typed_raw(statement, parameters.iter().cloned())).await?);
+            let mut found = Vec::new();
+            while let Some(row) = in_time(async { rows.next().await.transpose() }).await? {
+                found.push(read(&row).map_err(|error| failure(&error))?);
+            }
+            Ok(found)
+        })
+    }
+
+    pub fn execute(&self, statement: &str, parameters: Parameters<'_>) -> Result<()> {
+        self.query(statement, parameters, |_| Ok(())).map(drop)
+    }
+
+    /// Begins a transaction that holds the lock `name` of this schema. If its holder goes silent for `patience`, the
+    /// database ends its transaction, so that is also about the longest that this waits for one holder.
+    pub fn begin_locked(&self, name: &str, patience: Duration) -> Result<()> {
+        let begin = format!(
+            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = {};
+             SELECT pg_advisory_xact_lock(hashtext('remit ' || current_schema()), hashtext('{name}'))",
+            patience.as_millis()
+        );
+        let give_up = std::time::Instant::now() + patience * 2;
+        loop {
+            let locked = async {
+                let is_busy = |error: &tokio_postgres::Error| {
+                    error.code() == Some(&tokio_postgres::error::SqlState::LOCK_NOT_AVAILABLE)
+                };
+                let may_retry = std::time::Instant::now() < give_up;
+                self.client
+                    .batch_execute(&begin)
+                    .await
+                    .map(|()| true)
+                    .or_else(|it| if is_busy(&it) && may_retry { Ok(false) } else { Err(it) })
+            };
+            if block_on(&self.runtime, in_time(locked))? {
+                return Ok(());
+            }
+            self.run("ROLLBACK")?;
+        }
+    }
+}
