@@ -49,7 +49,7 @@ impl Group {
         let time = now();
         let actor = caller.current(&self.snapshot, time)?.clone();
         let (value, Outcome { snapshot, changes, events, warnings, notes }) =
-            
+
             // A bug in one operation must not take the only writer with it. It worked on a copy.
             catch_unwind(AssertUnwindSafe(|| Transaction::run(&self.snapshot, &actor, time, operation)))
                 .unwrap_or_else(|_| Err(Error::unavailable("the write failed through a bug in Remit, and changed nothing")))?;
