@@ -70,6 +70,9 @@ async fn rows(admin: &Api) -> Vec<Row> {
     add("Approve", json!({"id": approval}), &[ApprovalDecide]);
     add("Deny", json!({"id": approval}), &[ApprovalDecide]);
     add("ClearMarks", json!({"agent": "finance"}), &[SessionManage]);
+    add("Explain", json!({"request": refund_request(json!({}))}), &[AdminRead]);
+    add("Replay", json!({"bundle": {}}), &[AdminRead, AuditRead]);
+    add("ReportShadowRules", json!({}), &[AuditRead]);
 
     let mcp_server = |name| json!({"name": name, "url": "https://crm.test/mcp"});
     admin.ok("CreateMcpServer", json!({"mcp_server": mcp_server("crm")})).await;
@@ -112,6 +115,7 @@ async fn rows(admin: &Api) -> Vec<Row> {
         add(&format!("Update{kind}"), json!({"id": id, field: edit}), &[scope]);
         add(&format!("Delete{kind}"), json!({"id": id}), &[scope]);
     }
+    add("Rollback", json!({"revision": 1}), &[PolicyManage]);
     let listed: BTreeSet<_> = rows.iter().map(|(name, ..)| name.clone()).collect();
     let unlisted: Vec<_> = method::all().map(|it| it.name().to_owned()).filter(|it| !listed.contains(it)).collect();
     assert!(unlisted.is_empty(), "give each of these a row: {unlisted:?}");
