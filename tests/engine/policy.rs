@@ -53,7 +53,7 @@ pub fn refund(arguments: &str) -> Call<'_> {
 
 /// What the condition of a lone BLOCK rule came to.
 pub fn truth_in(snapshot: &Snapshot, call: &Call) -> Truth {
-    let answer = remit::decide(snapshot, call, NOW).answer;
+    let answer = remit::engine::pipeline::decide_with(snapshot, call, NOW, &mut Default::default()).answer;
     match answer.code {
         Code::PolicyBlocked => YES,
         Code::Allowed => NO,
