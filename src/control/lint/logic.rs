@@ -86,8 +86,13 @@ fn spread(condition: &Condition, wanted: bool) -> Option<Vec<Vec<Literal<'_>>>> 
 impl<'a> Cases<'a> {
     /// `None` if the condition is too large to reason about.
     pub fn of(condition: &'a Condition, snapshot: &'a Snapshot) -> Option<Self> {
+        Self::in_which(condition, true, snapshot)
+    }
+
+    /// The ways in which it can have the result `wanted`.
+    pub fn in_which(condition: &'a Condition, wanted: bool, snapshot: &'a Snapshot) -> Option<Self> {
         let mut cases = Self { snapshot, possible: Vec::new(), contradiction: None };
-        for literals in spread(condition, true)? {
+        for literals in spread(condition, wanted)? {
             let case = Case { literals, tools: OnceCell::new() };
             match case.contradiction(snapshot) {
                 Some(field) => cases.contradiction = Some(field),
@@ -108,7 +113,12 @@ impl<'a> Cases<'a> {
 
     /// Whether `other` is certainly true whenever this is.
     pub fn imply(&self, other: &Condition) -> bool {
-        self.possible.iter().all(|case| other.fold(&|test| case.settles(test, self.snapshot)) == Truth::True)
+        self.force(other, Truth::True)
+    }
+
+    /// Whether `other` certainly has this result in every case.
+    pub fn force(&self, other: &Condition, result: Truth) -> bool {
+        self.possible.iter().all(|case| other.fold(&|test| case.settles(test, self.snapshot)) == result)
     }
 }
 

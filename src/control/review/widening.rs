@@ -1,16 +1,19 @@
 //! What a change lets through that was stopped before. Where that cannot be ruled out, it is reported.
 
+use std::mem::discriminant;
+
 use crate::{
     control::{lint::logic::Cases, transaction::Change},
     engine::{Call, Snapshot, agent::Agent, subject::Subject},
     model::{
-        condition::Condition,
+        condition::{Condition, Test},
         field::{Field, ListField, Root, TextField},
         pb,
         resource::Item,
         rule::Effect,
         text::quoted,
         time::Millis,
+        truth::Truth,
     },
 };
 
@@ -49,7 +52,9 @@ pub fn loosened(base: &Snapshot, draft: &Snapshot, changes: &[Change]) -> Vec<St
             kinds.for_each(|field| read.extend((!read.contains(field)).then(|| field.clone())));
         });
     }
-    let compare = Compare { base, draft, read };
+    let marks_earn = draft.rules.iter().any(|it| mark_could_make(&it.when, it.rank.effect == Effect::Allow))
+        || draft.limits.iter().any(|it| mark_could_make(&it.when, false));
+    let compare = Compare { base, draft, read, marks_earn };
     let lines = changes.iter().flat_map(|change| {
         let subject = format!("The {} {}", change.kind.name().replace("mcp_", "MCP "), quoted(&change.key));
         compare
@@ -66,6 +71,8 @@ struct Compare<'a> {
     draft: &'a Snapshot,
     /// The registry fields and configs that some rule or limit reads.
     read: Vec<Field>,
+    /// Whether a mark can lift a restriction, as in "no refund before an identity check".
+    marks_earn: bool,
 }
 
 /// Each way in which something could loosen, and whether it does.
@@ -75,15 +82,43 @@ fn drops<T: PartialEq>(before: &[T], after: &[T]) -> bool {
     before.iter().any(|it| !after.contains(it))
 }
 
+fn is_same(first: &Condition, second: &Condition) -> bool {
+    if let (Condition::Test(first), Condition::Test(second)) = (first, second) {
+        return first.signature == second.signature;
+    }
+    let (ours, theirs) = (first.children(), second.children());
+    discriminant(first) == discriminant(second)
+        && ours.len() == theirs.len()
+        && ours.iter().zip(theirs).all(|(first, second)| is_same(first, second))
+}
+
+/// Whether one more mark could give `when` the result `wanted`.
+fn mark_could_make(when: &Condition, wanted: bool) -> bool {
+    match when {
+        Condition::Test(test @ Test { field: Field::List(ListField::Marks), .. }) => test.negated != wanted,
+        Condition::Test(test) => test.fields().any(|field| field.list() == Some(ListField::Marks)),
+        Condition::Not(child) => mark_could_make(child, !wanted),
+        group => group.children().iter().any(|child| mark_could_make(child, wanted)),
+    }
+}
+
 impl Compare<'_> {
     fn change(&self, change: &Change) -> Ways {
         match (&change.before, &change.after) {
             (Some(Item::Rule(_)), _) | (_, Some(Item::Rule(_))) => self.rule(&change.key),
             (Some(Item::Limit(_)), _) => self.limit(&change.key),
             (Some(Item::Tool(before)), Some(Item::Tool(after))) => self.tool(before, after),
+            (Some(Item::Tool(before)), None) => {
+                vec![(before.route.is_some(), "goes away, so its requests may match another tool's route")]
+            }
             (Some(Item::Agent(before)), Some(Item::Agent(after))) => self.agent(before, after),
+            (None, Some(Item::Agent(after))) => vec![self.dormant_tools(&[], after)],
             (Some(Item::Capability(before)), Some(Item::Capability(after))) => vec![
                 (after.risk_level < before.risk_level, "gets a lower risk level"),
+                (
+                    after.risk_level > before.risk_level && self.reads(TextField::GrantRisk),
+                    "gets another risk level, which rules read",
+                ),
                 (drops(&after.dependencies, &before.dependencies), "brings more capabilities with it"),
             ],
             (Some(Item::McpServer(before)), Some(Item::McpServer(after))) => {
@@ -94,15 +129,13 @@ impl Compare<'_> {
     }
 
     fn implies(&self, first: &Condition, second: &Condition) -> bool {
-        Cases::of(first, self.draft).is_some_and(|cases| cases.imply(second))
+        is_same(first, second) || Cases::of(first, self.draft).is_some_and(|cases| cases.imply(second))
     }
 
-    /// Whether `after` stops all that `before` did: when it is true, and when a value is missing.
+    /// Whether `after` stops all that `before` did. Unknown stops a call too, so only false lets one through.
     fn covers(&self, before: &Condition, after: &Condition) -> bool {
-        let tolerates = |when: &Condition| {
-            when.any_test(&|test| test.optional && !before.any_test(&|old| old.signature == test.signature))
-        };
-        self.implies(before, after) && !tolerates(after)
+        is_same(before, after)
+            || Cases::in_which(after, false, self.draft).is_some_and(|cases| cases.force(before, Truth::False))
     }
 
     fn rule(&self, id: &str) -> Ways {
@@ -163,6 +196,7 @@ impl Compare<'_> {
                 "has fewer of its arguments checked as destinations",
             ),
             (drops(&before.marks, &after.marks), "leaves fewer marks"),
+            (self.marks_earn && drops(&after.marks, &before.marks), "leaves a new mark, which may lift a restriction"),
             (before.endpoint != after.endpoint || before.route != after.route, "gets another endpoint or route"),
             (before.approved_fingerprint != after.approved_fingerprint, "gets another approved definition"),
             (
@@ -171,6 +205,15 @@ impl Compare<'_> {
             ),
             (before.risk != after.risk && self.reads(TextField::ToolRisk), "gets another risk, which rules read"),
         ]
+    }
+
+    /// `reach` leaves these out, though a session's capabilities are enough to wake them.
+    fn dormant_tools(&self, before: &[String], after: &pb::Agent) -> (bool, &'static str) {
+        let callable = self.draft.agent(&after.name).map(|agent| callable(self.draft, agent)).unwrap_or_default();
+        (
+            after.tools.iter().any(|key| callable.binary_search(&key.as_str()).is_err() && !before.contains(key)),
+            "is authorized for tools that it cannot call yet, but could once a session or a later change lets it",
+        )
     }
 
     fn agent(&self, before: &pb::Agent, after: &pb::Agent) -> Ways {
@@ -187,6 +230,7 @@ impl Compare<'_> {
             .iter()
             .any(|it| matches!(it, Field::Open(_)) || it.list().is_some_and(|list| list != ListField::Marks));
         vec![
+            self.dormant_tools(&before.tools, after),
             (before.require_passport() && !after.require_passport(), "no longer needs a passport"),
             (before.require_delegation() && !after.require_delegation(), "no longer needs a delegation"),
             (
