@@ -3,7 +3,7 @@
 //! What the log did not keep is unknown, so the engine gives the strictest answer that the call could get. The rules
 //! are combined once more for the mildest. If the two agree, what is missing does not matter; if not, nobody can tell.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     explain::stage_of,
@@ -11,7 +11,7 @@ use super::{
     report::{self, Difference, Outcome, Progress},
 };
 use crate::{
-    control::{Caller, Control, bundle},
+    control::{Caller, Control, bundle, transaction},
     engine::{
         Call, Snapshot,
         combine::{combine, ruling},
@@ -25,7 +25,8 @@ use crate::{
         Result,
         ids::Name,
         pb::{self, Code, Decision},
-        resource::Kind,
+        resource::Item,
+        route::WORKLOAD_PREFIX,
         rule::Effect,
         scope::Scope,
         truth::Truth,
@@ -33,16 +34,15 @@ use crate::{
 };
 
 /// Refusals that no bundle has a part in.
-const BEYOND_POLICY: [Code; 5] =
-    [Code::InvalidRequest, Code::IdentityInvalid, Code::SessionInvalid, Code::DelegationInvalid, Code::Unavailable];
+const BEYOND_POLICY: [Code; 3] = [Code::InvalidRequest, Code::SessionInvalid, Code::Unavailable];
+/// The version of what the candidate changes: later than any logged decision.
+const CANDIDATE: u64 = u64::MAX;
 
 pub fn replay(control: &Control, caller: &Caller, request: pb::ReplayRequest, progress: Progress<'_>) -> Result<()> {
     let base = control.read(caller, Scope::AuditRead)?;
     let apply = pb::ApplyRequest { bundle: request.bundle, prune: request.prune, ..Default::default() };
     let (_, outcome) = candidate(&base, caller, |transaction| bundle::apply(transaction, apply))?;
-    let changed =
-        outcome.changes.into_iter().filter(|change| change.kind == Kind::Limit).map(|change| change.key.into());
-    let replay = Replay { changed_limits: changed.collect(), snapshot: outcome.snapshot };
+    let replay = Replay::new(outcome);
     report::run(control, caller, request.query.unwrap_or_default(), progress, |logged| replay.difference(logged))
 }
 
@@ -55,7 +55,9 @@ pub fn by_rules(logged: &Logged<'_>) -> Decision {
 pub fn past_call<'a>(snapshot: &Snapshot, logged: &'a Logged<'_>) -> (Call<'a>, Option<&'static str>) {
     let (mut call, mut gone) = (logged.call(), None);
     if !call.session_id.is_empty() && snapshot.session(call.session_id).is_none_or(|it| it.version > logged.revision) {
-        (call.session_id, gone) = ("", logged.session_grants.then_some("its session, which has ended or changed"));
+        // It may have been bound to the delegation that was refused.
+        let matters = logged.session_grants || logged.code == Code::DelegationInvalid;
+        (call.session_id, gone) = ("", matters.then_some("its session, which has ended or changed"));
     }
     let mut chain =
         std::iter::successors(Some(call.delegation_id), |id| Some(snapshot.delegation(id)?.parent_id.as_str()));
@@ -67,20 +69,84 @@ pub fn past_call<'a>(snapshot: &Snapshot, logged: &'a Logged<'_>) -> (Call<'a>, 
 
 struct Replay {
     snapshot: Snapshot,
-    changed_limits: HashSet<Name>,
+    limit_versions: HashMap<Name, u64>,
+    /// The marks logged before this revision may not be those that today's tools would have left.
+    marks_version: u64,
+    /// The agents that the candidate makes prove themselves differently.
+    new_proof: HashSet<Name>,
+    /// Whether the candidate changes which agent or tool a request at the mesh listener stands for.
+    new_identities: bool,
+    new_routes: bool,
 }
 
 /// The stage at which an answer is in doubt, what the log lacks, and the rule that needs it.
 type Doubt = (Code, Name, Name);
 
 impl Replay {
+    fn new(transaction::Outcome { snapshot, changes, .. }: transaction::Outcome) -> Self {
+        let marking = snapshot.tools().filter(|tool| !tool.marks.is_empty());
+        let mut replay = Self {
+            limit_versions: snapshot.records.all::<pb::Limit>().map(|it| (it.id.into(), it.version)).collect(),
+            marks_version: marking
+                .filter_map(|it| snapshot.get::<pb::Tool>(&it.key))
+                .map(|it| it.version)
+                .max()
+                .unwrap_or(0),
+            new_proof: HashSet::default(),
+            new_identities: false,
+            new_routes: false,
+            snapshot,
+        };
+        for change in changes {
+            match (change.before, change.after) {
+                (Some(Item::Tool(before)), Some(Item::Tool(after))) => {
+                    replay.new_routes |= before.route != after.route;
+                    if before.marks != after.marks {
+                        replay.marks_version = CANDIDATE;
+                    }
+                }
+                (Some(Item::Tool(tool)), None) if !tool.marks.is_empty() => replay.marks_version = CANDIDATE,
+                (None, Some(Item::Tool(tool))) => replay.new_routes |= tool.route.is_some(),
+                (Some(Item::Agent(before)), Some(Item::Agent(after))) => {
+                    replay.new_identities |= before.identities != after.identities;
+                    if before.require_passport() != after.require_passport() || before.identities != after.identities {
+                        replay.new_proof.insert(after.name.into());
+                    }
+                }
+                (None, Some(Item::Agent(agent))) => replay.new_identities |= !agent.identities.is_empty(),
+                _ => {}
+            }
+        }
+        replay
+    }
+
+    /// The log has whom and what a request stood for, and not how that was worked out.
+    fn doubt_of_origin(&self, logged: &Logged<'_>) -> Option<Doubt> {
+        let call = logged.call();
+        let is_stranger = logged.code == Code::AgentUnknown && call.agent.starts_with(WORKLOAD_PREFIX);
+        if self.new_proof.contains(call.agent) || (self.new_identities && is_stranger) {
+            return Some((Code::IdentityInvalid, "how the caller proved who it is".into(), "(identity)".into()));
+        }
+        // A request that matched no route is logged under a description that ends in a space.
+        (self.new_routes && logged.code == Code::ToolUnknown && call.tool.ends_with(' '))
+            .then(|| (Code::ToolUnknown, "the HTTP request".into(), "(routes)".into()))
+    }
+
     fn difference(&self, logged: &Logged<'_>) -> Option<Difference> {
-        if BEYOND_POLICY.contains(&logged.code) {
+        let origin = self.doubt_of_origin(logged);
+        let is_beyond_policy = match logged.code {
+            Code::IdentityInvalid => origin.is_none(),
+            // With no delegation named, it was `require_delegation` that refused.
+            Code::DelegationInvalid => !logged.call().delegation_id.is_empty(),
+            code => BEYOND_POLICY.contains(&code),
+        };
+        if is_beyond_policy {
             return None;
         }
-        let ((call, gone), mut doubts) = (past_call(&self.snapshot, logged), Vec::new());
+        let ((call, gone), mut doubts) = (past_call(&self.snapshot, logged), Vec::from_iter(origin));
+        let marks = logged.marks().filter(|_| self.marks_version <= logged.revision);
         let pipeline =
-            Pipeline { snapshot: &self.snapshot, call: &call, now: logged.time, state: Memory::Logged(logged.marks()) };
+            Pipeline { snapshot: &self.snapshot, call: &call, now: logged.time, state: Memory::Logged(marks) };
         let answer = pipeline.run(&mut |facts| self.doubts(facts, logged, &mut doubts)).answer;
         doubts.extend(gone.map(|what| (Code::CapabilityNotGranted, what.into(), "(authority)".into())));
         let from = by_rules(logged);
@@ -130,21 +196,19 @@ impl Replay {
         let matters = first_in_doubt.filter(|_| mildest.effect() != ruling(&self.snapshot.rules, facts).effect());
         doubts.extend(matters.map(|(field, id)| (Code::PolicyBlocked, field.to_string().into(), id.clone())));
 
-        if !self.changed_limits.is_empty() {
-            let applying = self
-                .snapshot
-                .limits
-                .candidates(facts)
-                .into_iter()
-                .flatten()
-                .filter(|it| it.truth(facts) != Truth::False);
-            let mut ids = applying
-                .map(|it| it.item.id.as_str())
-                .chain((logged.code == Code::LimitExceeded).then_some(logged.rule_id));
-            doubts.extend(
-                ids.find(|id| self.changed_limits.contains(*id))
-                    .map(|id| (Code::LimitExceeded, "the limit's usage then".into(), id.into())),
-            );
-        }
+        // A limit gives the same answer again only if this call met it then, and it is as it was.
+        let met_limits = stage_of(logged.code) >= stage_of(Code::LimitExceeded);
+        let is_settled = |id: &str| met_limits && self.limit_versions.get(id).is_some_and(|it| *it <= logged.revision);
+        let unsettled = if logged.code == Code::LimitExceeded {
+            Some(logged.rule_id).filter(|id| !is_settled(id))
+        } else {
+            let candidates = self.snapshot.limits.candidates(facts).into_iter().flatten();
+            let mut unsettled = candidates.filter(|it| !is_settled(&it.item.id));
+            unsettled.find(|it| it.truth(facts) != Truth::False).map(|it| it.item.id.as_str())
+        };
+        doubts.extend(unsettled.map(|id| {
+            let cause = if met_limits || logged.rule_id.is_empty() { id } else { logged.rule_id };
+            (Code::LimitExceeded, format!("the usage of the limit {id}").into(), cause.into())
+        }));
     }
 }

@@ -117,7 +117,9 @@ pub fn shadow_rules(
 ) -> Result<()> {
     let only = std::mem::take(&mut query.rule_id);
     run(control, caller, query, progress, |logged| {
-        let changing = logged.shadow.iter().filter(|it| it.changes && [&it.rule_id, ""].contains(&only.as_str()));
+        // A limit would have refused the call whatever the rules said.
+        let shadows = logged.shadow.iter().filter(|_| logged.code != pb::Code::LimitExceeded);
+        let changing = shadows.filter(|it| it.changes && [&it.rule_id, ""].contains(&only.as_str()));
         let from = super::replay::by_rules(logged);
         let differences = changing.map(|it| Difference {
             from,
