@@ -14,7 +14,8 @@ use crate::{
 };
 
 pub async fn rollback(control: &Control, caller: Caller, request: pb::RollbackRequest) -> Result<pb::ApplyReply> {
-    control.read(&caller, if request.dry_run { Scope::AdminRead } else { Scope::PolicyManage })?;
+    // A plan shows earlier rules, which only the audit events hold.
+    control.read(&caller, if request.dry_run { Scope::AuditRead } else { Scope::PolicyManage })?;
     let earlier = tokio::task::block_in_place(|| changed_since(control, request.revision))?;
     let receipt = idempotency::receipt(&caller, "rollback", &request);
     let written = write_or_plan(control, caller, request.dry_run, receipt, move |transaction| {
