@@ -70,3 +70,20 @@ async fn rules_read_the_query_and_a_repeated_parameter_is_no_way_round() {
     proxy.check(get("scope=%61ll")).await.denied(Form::Plain, "POLICY_BLOCKED", "");
     proxy.check(get("scope=mine&scope=all")).await.denied(Form::Plain, "POLICY_UNDECIDABLE", "");
 }
+
+#[tokio::test]
+async fn a_route_on_a_workload_ignores_the_host_header() {
+    let (_server, admin, proxy) = Proxy::start(&[]).await;
+    let workload = "spiffe://cluster.local/ns/tools/sa/payments";
+    let route = json!({"host": workload, "methods": ["POST"], "path": "/orders/{id}/refund"});
+    admin.ok("UpdateTool", json!({"id": "refund", "tool": {"route": route}})).await;
+    for host in ["shop.test", "other.test"] {
+        let refund = |body| Check::http(&format!("POST {host}/orders/7/refund"), body);
+        proxy.check(refund(SMALL).to_workload(workload)).await.allowed();
+        proxy.check(refund(r#"{"amount":900}"#).to_workload(workload)).await.denied(Form::Plain, "POLICY_BLOCKED", "");
+        proxy.check(refund(SMALL)).await.denied(Form::Plain, "TOOL_UNKNOWN", "");
+    }
+    // The agent may browse shop.test, but naming that host does not make this workload the shop.
+    let disguised = Check::http("GET shop.test/orders/7", "").to_workload(workload);
+    proxy.check(disguised).await.denied(Form::Plain, "TOOL_UNKNOWN", "");
+}
