@@ -38,10 +38,14 @@ pub fn bad_token() -> Error {
     Error::invalid("page_token", "is not one that an earlier page gave")
 }
 
+/// The key that a page's token holds, in hex.
+pub fn key_in(page_token: &str) -> Result<String> {
+    hex::decode(page_token).ok().and_then(|key| String::from_utf8(key).ok()).ok_or_else(bad_token)
+}
+
 pub fn list<T: Managed>(control: &Control, caller: &Caller, request: pb::ListRequest) -> Result<T::List> {
     let snapshot = control.read(caller, Scope::AdminRead)?;
-    let after =
-        hex::decode(&request.page_token).ok().and_then(|key| String::from_utf8(key).ok()).ok_or_else(bad_token)?;
+    let after = key_in(&request.page_token)?;
     let filters = request.filter.iter().map(|(path, wanted)| {
         let wanted = match path.as_str() {
             "agent_id" | "agents" | "delegate" | "delegator_agent" => {

@@ -16,6 +16,7 @@ pub mod grants;
 pub mod handshake;
 pub mod history;
 pub mod idempotency;
+pub mod integrity;
 pub mod kinds;
 pub mod lint;
 pub mod listing;

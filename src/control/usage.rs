@@ -2,7 +2,7 @@
 
 use super::{
     Caller, Control,
-    listing::{Page, bad_token},
+    listing::{Page, key_in},
     now,
     transaction::find,
 };
@@ -16,8 +16,7 @@ const MAX_READ: usize = 20_000;
 
 pub async fn list(control: &Control, caller: Caller, query: pb::LimitUsageQuery) -> Result<pb::LimitUsageList> {
     let snapshot = control.read(&caller, Scope::AuditRead)?;
-    let first =
-        hex::decode(&query.page_token).ok().and_then(|key| String::from_utf8(key).ok()).ok_or_else(bad_token)?;
+    let first = key_in(&query.page_token)?;
     let limit = (!query.limit_id.is_empty())
         .then(|| find::<pb::Limit>(&snapshot, &caller.key, "limit_id", &query.limit_id))
         .transpose()?;

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::model::{
     Report, builtins,
-    ids::Name,
+    ids::{self, Name},
     limit::Limit,
     mcp::CAPABILITY_PREFIX,
     resource::{Item, Kind, Stored},
@@ -73,8 +73,8 @@ pub struct Snapshot {
     pub records: Records,
     pub symbols: Symbols,
     pub catalog: Catalog,
-    /// By name and by id.
     agents: Map<Name, Arc<Agent>>,
+    agents_by_id: Map<Name, Arc<Agent>>,
     tools: Map<Name, Arc<Tool>>,
     tool_keys_by_id: Map<Name, Name>,
     pub rules: Index<Rule>,
@@ -124,7 +124,7 @@ impl Snapshot {
                 let agent = Arc::new(Agent::compile(agent, &mut self.symbols, report)?);
                 self.holders.add(agent.grants.selected.as_slice());
                 self.authorized.add(agent.tools.as_slice());
-                self.agents.insert(agent.id.clone(), agent.clone());
+                self.agents_by_id.insert(agent.id.clone(), agent.clone());
                 self.agents.insert(agent.name.clone(), agent);
             }
             Item::McpServer(stored) => {
@@ -176,7 +176,7 @@ impl Snapshot {
             Item::Agent(stored) => {
                 self.identities.remove(key, &stored.identities);
                 let agent = self.agents.remove(key)?;
-                self.agents.remove(&agent.id);
+                self.agents_by_id.remove(&agent.id);
                 self.holders.subtract(agent.grants.selected.as_slice());
                 self.authorized.subtract(agent.tools.as_slice());
             }
@@ -208,7 +208,9 @@ impl Snapshot {
 
     #[inline]
     pub fn agent(&self, name_or_id: &str) -> Option<&Agent> {
-        self.agents.get(name_or_id).map(|agent| &**agent)
+        // A name may start like an id, but never is one.
+        let by_id = name_or_id.starts_with(ids::AGENT).then(|| self.agents_by_id.get(name_or_id)).flatten();
+        by_id.or_else(|| self.agents.get(name_or_id)).map(|agent| &**agent)
     }
 
     /// By name or id.
@@ -228,7 +230,7 @@ impl Snapshot {
     }
 
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
-        self.agents.iter().filter(|(key, agent)| **key == agent.name).map(|(_, agent)| &**agent)
+        self.agents.values().map(|agent| &**agent)
     }
 
     #[inline]

@@ -116,7 +116,11 @@ impl Tool {
     }
 
     /// The JSON text of each argument that the log keeps. One that is unclear or too long is left out.
+    #[inline]
     pub fn record(&self, arguments: Cursor<'_>) -> Vec<(&str, String)> {
+        if self.recorded.is_empty() {
+            return Vec::new();
+        }
         let value = |path: &Option<Path>| match step_into(arguments, path.as_ref().map_or(&[], |path| &path.steps)) {
             (Found::Value(value), _) => Some(value.canonical()).filter(|json| json.len() <= MAX_RECORDED_BYTES),
             (Found::Absent, _) => Some("null".into()),

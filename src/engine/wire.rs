@@ -18,7 +18,7 @@ pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Option<(u32, Wire<'_>)
     std::iter::from_fn(move || (!message.is_empty()).then(|| next_field(&mut message)))
 }
 
-#[inline]
+#[inline(always)]
 fn next_field<'a>(rest: &mut &'a [u8]) -> Option<(u32, Wire<'a>)> {
     let (number, wire_type) = decode_key(rest).ok()?;
     let value = match wire_type {
@@ -42,7 +42,7 @@ impl<'a> Wire<'a> {
 
     #[inline]
     pub fn text(self) -> Option<&'a str> {
-        str::from_utf8(self.bytes()?).ok()
+        simdutf8::basic::from_utf8(self.bytes()?).ok()
     }
 }
 

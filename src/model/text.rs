@@ -9,6 +9,13 @@ pub fn clip(text: &str, bytes: usize) -> &str {
     text.get(..text.floor_char_boundary(bytes)).unwrap_or_default()
 }
 
+/// Windows editors start a UTF-8 file with a byte order mark.
+pub const BOM: &str = "\u{feff}";
+
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes)
+}
+
 /// `text` for a message: in quotes, with control characters escaped, and short.
 pub fn quoted(text: &str) -> String {
     let shown = clip(text, QUOTED_BYTES);

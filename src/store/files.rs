@@ -9,7 +9,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use crate::model::{Error, Result, error::Doing};
+use crate::model::{Error, Result, error::Doing, text::BOM};
 
 pub fn create_private_dir(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).doing(format_args!("create {}", path.display()))
@@ -22,7 +22,7 @@ pub fn parent(path: &Path) -> &Path {
 /// A key, a password or the like, without what editors put around it.
 pub fn read_text(path: &Path) -> Result<String> {
     let text = std::fs::read_to_string(path).doing(format_args!("read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+    Ok(text.trim_start_matches(BOM).trim().to_owned())
 }
 
 pub fn sync_dir(path: &Path) -> io::Result<()> {

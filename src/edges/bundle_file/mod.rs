@@ -15,7 +15,7 @@ use super::json::read;
 use crate::{
     control::{self, transaction::Outcome},
     engine::Settings,
-    model::{Error, ErrorKind, Problem, Report, Result, pb, schema},
+    model::{Error, ErrorKind, Problem, Report, Result, pb, schema, text::BOM},
 };
 
 pub const MAX_BUNDLE_BYTES: u64 = 256 << 20;
@@ -157,7 +157,7 @@ fn read_files(root: &Path, max_bytes: u64) -> Result<Vec<File>> {
             ));
         }
         let text = String::from_utf8(bytes).map_err(|error| fault(path, format!("must be saved as UTF-8: {error}")))?;
-        let text = text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text);
+        let text = text.strip_prefix(BOM).map(str::to_owned).unwrap_or(text);
         files.push(File { path: path.to_owned(), text });
     }
     Ok(files)

@@ -14,7 +14,7 @@ use crate::{
         server::settings::{Flags, ServerSettings},
     },
     engine::{State, decide_with},
-    model::{Error, ErrorKind, Result, error::Doing, ids::DecisionId},
+    model::{Error, ErrorKind, Result, error::Doing, ids::DecisionId, text::without_bom},
 };
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -62,7 +62,7 @@ impl Check {
         let mut input = BufReader::with_capacity(BUFFER_BYTES, io::stdin().lock());
         let (mut line, mut replies) = (Vec::new(), Vec::new());
         while let Some(fits) = read_line(&mut input, limit, &mut line).doing("read stdin")? {
-            if !line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii().is_empty() {
+            if !without_bom(&line).trim_ascii().is_empty() {
                 let too_long = || Request::refused(&format!("its size is over the limit of {limit} bytes"));
                 let request = if fits { Request::parse(&line) } else { too_long() };
                 let (call, now) = (request.call(), now());

@@ -9,6 +9,7 @@ use crate::{
     control::{
         approvals, bundle, entries, grants, history,
         idempotency::Write,
+        integrity,
         kinds::{Managed, api_key},
         listing, marks, mcp, review, signing, usage,
     },
@@ -83,7 +84,7 @@ admin_service! {
         export(ExportRequest) -> ExportReply = bundle::export;
         list_audit_events(AuditQuery) -> AuditEventList = history::list_events;
         list_decisions(AuditQuery) -> DecisionList = history::list_decisions;
-        verify_audit(VerifyAuditRequest) -> VerifyAuditReply = history::verify;
+        verify_audit(VerifyAuditRequest) -> VerifyAuditReply = integrity::verify;
     }
     writes {
         create_capability(CapabilityRequest) -> CapabilityReply = entries::create::<Capability>, Capability::WRITERS;

@@ -71,5 +71,9 @@ pub fn authenticate(control: &Control, headers: &HeaderMap) -> Result<Caller> {
 /// A request's message, and the caller that the layer found.
 pub fn split<T>(request: tonic::Request<T>) -> Result<(Caller, T)> {
     let (_, mut extensions, message) = request.into_parts();
-    Ok((extensions.remove().ok_or_else(no_key)?, message))
+    Ok((caller(&mut extensions)?, message))
+}
+
+pub fn caller(extensions: &mut http::Extensions) -> Result<Caller> {
+    extensions.remove().ok_or_else(no_key)
 }

@@ -4,8 +4,8 @@ pub mod admin;
 pub mod apart;
 pub mod auth;
 pub mod decide;
+pub mod frames;
 pub mod handshake;
-pub mod raw;
 pub mod status;
 pub mod streams;
 
@@ -33,6 +33,8 @@ pub type Request = http::Request<Body>;
 pub type Response = http::Response<Body>;
 pub type Boxed = BoxCloneSyncService<Request, Response, Infallible>;
 
+/// Health and reflection need no key, so anyone can make the server hold this much for each stream.
+const MAX_KEYLESS_BYTES: usize = 4096;
 /// Requests that were on their way when draining began still get their answers.
 const DRAIN_GRACE: Duration = Duration::from_millis(250);
 
@@ -119,11 +121,25 @@ impl Router {
             ("/remit.v1.AdminService/", keyed(apart(Boxed::new(admin)))),
             (decide::AWAIT_APPROVAL, keyed(apart(decide::await_approval(shared)))),
             ("/remit.v1.HandshakeService/", keyed(apart(Boxed::new(handshake)))),
-            ("/grpc.health.v1.Health/", apart(Boxed::new(health))),
-            ("/grpc.reflection.v1.", apart(Boxed::new(reflection().build_v1().doing("start reflection")?))),
-            ("/grpc.reflection.v1alpha.", apart(Boxed::new(reflection().build_v1alpha().doing("start reflection")?))),
+            ("/grpc.health.v1.Health/", apart(Boxed::new(health.max_decoding_message_size(MAX_KEYLESS_BYTES)))),
+            (
+                "/grpc.reflection.v1.",
+                apart(Boxed::new(
+                    reflection().build_v1().doing("start reflection")?.max_decoding_message_size(MAX_KEYLESS_BYTES),
+                )),
+            ),
+            (
+                "/grpc.reflection.v1alpha.",
+                apart(Boxed::new(
+                    reflection()
+                        .build_v1alpha()
+                        .doing("start reflection")?
+                        .max_decoding_message_size(MAX_KEYLESS_BYTES),
+                )),
+            ),
         ];
-        let decide = auth::layer(shared).layer(decide::service(shared));
+        let for_decide = shared.clone();
+        let decide = auth::layer(shared).layer(service_fn(move |request| decide::serve(for_decide.clone(), request)));
         Ok(Self { decide: guarded(decide, max_in_flight, decide_timeout, Status::into_http), others })
     }
 }

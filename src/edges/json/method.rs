@@ -11,8 +11,11 @@ use tonic::{
 };
 use tower::BoxError;
 
-use super::write::{self, Style};
-use crate::{edges::grpc::raw::Raw, model::schema::POOL};
+use super::{
+    raw::Raw,
+    write::{self, Style},
+};
+use crate::model::schema::POOL;
 
 pub fn all() -> impl Iterator<Item = MethodDescriptor> {
     let services = POOL.services().filter(|service| service.package_name() == "remit.v1");
@@ -32,7 +35,7 @@ where
     let path = path.try_into().map_err(|_| Status::internal("a method's name is no path"))?;
     let mut grpc = Grpc::new(channel).max_decoding_message_size(usize::MAX);
     grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
-    Ok(grpc.server_streaming(request, path, Raw::UNARY).await?.into_inner().boxed())
+    Ok(grpc.server_streaming(request, path, Raw).await?.into_inner().boxed())
 }
 
 pub fn to_json(descriptor: MessageDescriptor, reply: Bytes) -> Result<Value, Status> {

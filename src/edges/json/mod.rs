@@ -6,6 +6,7 @@
 
 pub mod json_schema;
 pub mod method;
+pub mod raw;
 pub mod read;
 pub mod request;
 pub mod write;

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::{
     control::reply::Reply,
     engine::{Call, Json},
-    model::text::{clip, printable},
+    model::text::{clip, printable, without_bom},
 };
 
 #[derive(Deserialize)]
@@ -60,7 +60,7 @@ impl<'a> Request<'a> {
             #[serde(alias = "requestId")]
             request_id: String,
         }
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let json = without_bom(json);
         // serde would also read a list as the fields in order.
         if !json.trim_ascii_start().starts_with(b"{") {
             return Self::refused("it is not a JSON object");

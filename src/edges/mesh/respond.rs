@@ -1,13 +1,10 @@
 //! `CheckResponse`s.
 
-use bytes::{BufMut, Bytes};
 use http::StatusCode;
-use http_body::Frame;
-use http_body_util::StreamBody;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use prost::Message;
 use serde_json::json;
-use tonic::{Code, Status, body::Body};
+use tonic::{Code, Status};
 
 use super::envoy::{
     CheckResponse, DeniedHttpResponse, HeaderValue, HeaderValueOption, HttpStatus, OkHttpResponse, RpcStatus,
@@ -16,7 +13,7 @@ use super::envoy::{
 use crate::{
     control::reply::Reply,
     edges::{
-        grpc::Response,
+        grpc::{Response, frames},
         mcp::denial::{self, Denial},
     },
 };
@@ -74,15 +71,8 @@ pub fn fault_response(status: Status) -> Response {
         if status.code() == Code::OutOfRange { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::SERVICE_UNAVAILABLE };
     let error = format!("The proxy could not get a decision from Remit: {}", status.message());
     let body = json!({"error": error, "status": http_status.as_u16()}).to_string();
-    let message = denied(&status, Denial { status: http_status, body }, None).encode_to_vec();
-
-    let mut framed = vec![0];
-    framed.put_u32(message.len() as u32);
-    framed.put_slice(&message);
-    let mut trailers = http::HeaderMap::new();
-    let trailers = Status::ok("").add_header(&mut trailers).map(|()| Frame::trailers(trailers));
-    let frames = futures_util::stream::iter([Ok(Frame::data(Bytes::from(framed))), trailers]);
-    let mut response = Response::new(Body::new(StreamBody::new(frames)));
-    response.headers_mut().insert(http::header::CONTENT_TYPE, tonic::metadata::GRPC_CONTENT_TYPE);
-    response
+    let (message, mut framed) =
+        (denied(&status, Denial { status: http_status, body }, None).encode_to_vec(), Vec::new());
+    frames::push(&mut framed, |out| out.extend(message));
+    frames::single(framed)
 }

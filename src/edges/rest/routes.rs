@@ -8,7 +8,10 @@ use serde_json::{Map, Value};
 
 use crate::{
     edges::json::{method, read},
-    model::{Error, Result, json, pb, schema, text::quoted},
+    model::{
+        Error, Result, json, pb, schema,
+        text::{quoted, without_bom},
+    },
 };
 
 pub struct Route {
@@ -74,8 +77,9 @@ impl Route {
     }
 
     fn body_fields(&self, body: &[u8]) -> Result<Map<String, Value>> {
-        let text = str::from_utf8(body).map_err(|error| Error::invalid("body", format!("must be UTF-8: {error}")))?;
-        let mut value = match (text.trim_start_matches('\u{feff}').trim(), &self.body) {
+        let text = str::from_utf8(without_bom(body))
+            .map_err(|error| Error::invalid("body", format!("must be UTF-8: {error}")))?;
+        let mut value = match (text.trim(), &self.body) {
             ("", None) => return Ok(Map::new()),
             ("", Some(_)) => return Err(Error::invalid("body", "is required, as JSON")),
             (text, _) => json::parse(text).map_err(|error| Error::invalid("body", format!("is not JSON: {error}")))?,

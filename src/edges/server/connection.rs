@@ -1,6 +1,17 @@
 //! Serves one connection until it ends or the server drains.
 
-use std::{convert::Infallible, future::poll_fn, io, pin::pin, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    future::poll_fn,
+    io,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::Poll,
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use hyper::body::Incoming;
@@ -23,6 +34,9 @@ const PING_EVERY: Duration = Duration::from_secs(30);
 /// For a TLS handshake, and for the headers of an HTTP/1 request.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A connection that has made no request would otherwise hold its place for ever. Clients connect again.
+const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// What answers a listener's requests.
 pub trait Handler: Send + Sync + 'static {
     fn handle(&self, request: Request) -> BoxFuture<'static, Result<Response, Infallible>>;
@@ -43,7 +57,10 @@ pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
 
-struct Service(Arc<dyn Handler>);
+struct Service {
+    handler: Arc<dyn Handler>,
+    is_used: Arc<AtomicBool>,
+}
 
 impl hyper::service::Service<http::Request<Incoming>> for Service {
     type Response = Response;
@@ -51,7 +68,8 @@ impl hyper::service::Service<http::Request<Incoming>> for Service {
     type Future = BoxFuture<'static, Result<Response, Infallible>>;
 
     fn call(&self, request: http::Request<Incoming>) -> Self::Future {
-        self.0.handle(request.map(Body::new))
+        self.is_used.store(true, Ordering::Relaxed);
+        self.handler.handle(request.map(Body::new))
     }
 }
 
@@ -76,9 +94,15 @@ impl Connection {
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .keep_alive_interval(PING_EVERY);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), Service(self.handler)));
+        let is_used = Arc::new(AtomicBool::new(false));
+        let service = Service { handler: self.handler, is_used: is_used.clone() };
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
+        let mut unused_for_long = pin!(tokio::time::sleep(UNUSED_TIMEOUT));
         let mut draining = pin!(self.draining.cancelled().fuse());
         poll_fn(|context| {
+            if !is_used.load(Ordering::Relaxed) && unused_for_long.poll_unpin(context).is_ready() {
+                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            }
             if draining.poll_unpin(context).is_ready() {
                 connection.as_mut().graceful_shutdown();
             }

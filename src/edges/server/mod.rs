@@ -14,6 +14,7 @@ mod workers;
 use std::{io::IsTerminal, sync::Arc};
 
 use futures_util::future::OptionFuture;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     runtime::{self, Handle},
     signal::unix::{SignalKind, signal},
@@ -49,6 +50,7 @@ const MAX_LOGGED_WARNINGS: usize = 50;
 pub fn run(settings: &ServerSettings) -> Result<()> {
     settings.check_listeners()?;
     start_logging(settings);
+    allow_all_descriptors();
     let runtime = runtime::Builder::new_multi_thread()
         .worker_threads(ADMIN_THREADS)
         .max_blocking_threads(MAX_BLOCKING_THREADS)
@@ -59,6 +61,14 @@ pub fn run(settings: &ServerSettings) -> Result<()> {
     let result = runtime.block_on(serve(settings));
     runtime.shutdown_background();
     result
+}
+
+/// The usual soft limit of 1,024 open files is far below `max_connections`, and the store needs its share.
+fn allow_all_descriptors() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
 }
 
 fn start_logging(settings: &ServerSettings) {
@@ -83,6 +93,9 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
     let traces = settings.otlp_endpoint.as_ref().map(Traces::start).transpose()?;
     let control = data_dir::open(settings, Observer::new(traces.clone().map(|traces| Box::new(traces) as _)))?;
     prepare(&control, settings, bundle).await?;
+
+    // Loading leaves much behind that will not be needed again.
+    mimalloc::collect(true);
 
     let limits = Limits {
         max_in_flight: settings.max_in_flight.get(),

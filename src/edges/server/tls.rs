@@ -19,7 +19,7 @@ use tokio_rustls::{
 
 use super::settings::ServerSettings;
 use crate::{
-    model::{Error, Result, error::Doing},
+    model::{Error, Result, error::Doing, text::without_bom},
     store::postgres::crypto_provider,
 };
 
@@ -114,11 +114,7 @@ impl Contents {
     }
 }
 
-pub fn without_bom(pem: &[u8]) -> &[u8] {
-    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
-}
-
-pub fn certificates(setting: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
+fn certificates(setting: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
     let parsed = CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<Vec<_>, _>>().ok();
     parsed.filter(|found| !found.is_empty()).ok_or_else(|| Error::invalid(setting, "holds no certificate in PEM"))
 }

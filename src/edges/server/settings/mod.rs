@@ -2,25 +2,21 @@
 //!
 //! One table defines each setting's name, type, default and help, for all four layers.
 
-use std::{
-    num::NonZeroUsize,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+mod layers;
+mod value;
+
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use bytesize::ByteSize;
-use config::{Config, Environment, File, FileFormat, Source};
+use config::Config;
 use jiff::tz::TimeZone;
 
+pub use self::value::{LogFormat, StoreSetting};
+use self::{layers::parse, value::Setting};
 use crate::{
     edges::address::Address,
     engine,
-    model::{
-        Error, Report, Result,
-        ids::{self, Name},
-        text::{self, quoted},
-    },
-    store::postgres,
+    model::{Report, Result, ids::Name},
 };
 
 macro_rules! settings {
@@ -147,157 +143,12 @@ settings! {
 const DEEPEST_ARGUMENTS: usize = 512;
 const DEEPEST_CONDITION: usize = 48;
 const SMALLEST_LOG: ByteSize = ByteSize::kib(64);
-/// A secret that no flag or file may carry, and the client commands' variables, which may be set in the same shell.
-const NOT_SETTINGS: [&str; 10] = [
-    "admin_key",
-    "config",
-    "addr",
-    "api_key",
-    "api_key_file",
-    "ca_file",
-    "client_cert_file",
-    "client_key_file",
-    "session_id",
-    "delegation_id",
-];
 
 fn help(text: &str, default: &str) -> String {
     format!("{} [default: {default}]", text.trim())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
-}
-
-/// A type that a setting can have.
-trait Setting: Sized {
-    const KIND: &'static str;
-    /// What the flag means with no value after it, if it may stand alone.
-    const BARE: Option<&'static str> = None;
-
-    fn parse(text: &str) -> Result<Self, String>;
-}
-
-macro_rules! setting_types {
-    ($($type:ty: $kind:literal $(or $bare:literal)?, $wanted:literal, $parse:expr;)*) => {$(
-        impl Setting for $type {
-            const KIND: &'static str = $kind;
-            $(const BARE: Option<&'static str> = Some($bare);)?
-
-            fn parse(text: &str) -> Result<Self, String> {
-                let parse: fn(&str) -> Option<Self> = $parse;
-                // A URL may hold a secret.
-                let given = if $kind == "URL" { String::new() } else { format!(", not {}", quoted(text)) };
-                parse(text).ok_or_else(|| format!("must be {}{given}", $wanted))
-            }
-        }
-    )*};
-}
-
-setting_types! {
-    PathBuf: "PATH", "a path", |it| (!it.is_empty()).then(|| it.into());
-    Address: "ADDRESS", "an address such as 127.0.0.1:50051 or unix:PATH", Address::parse;
-    TimeZone: "ZONE", "a time zone such as Europe/Paris", |it| TimeZone::get(it).ok();
-    NonZeroUsize: "N", "a whole number from 1", |it| it.parse().ok().filter(|it: &NonZeroUsize| it.get() < 1 << 32);
-    LogFormat: "FORMAT", "text or json", |it| clap::ValueEnum::from_str(it, true).ok();
-    tracing::Level: "LEVEL", "error, warn, info, debug or trace", |it| it.parse().ok();
-    bool: "BOOL" or "true", "true or false", |it| config::Value::from(it).into_bool().ok();
-    http::Uri: "URL", "an http or https URL", |it| it.parse().ok().filter(|it: &http::Uri| matches!(it.scheme_str(), Some("http" | "https")));
-    Vec<String>: "A,B", "a list", |it| Some(it.split(',').map(str::trim).filter(|it| !it.is_empty() && *it != "off").map(String::from).collect());
-    Name: "NAME", "a short name", |it| ids::check_name(it).ok();
-    ByteSize: "SIZE", "a size such as 4MiB", |it| it.parse().ok();
-    Duration: "TIME", "a time such as 10s", |it| humantime::parse_duration(it).ok().filter(|it| !it.is_zero() && it.as_secs() < 1 << 32);
-}
-
-/// `None` is sled.
-#[derive(Clone, Debug)]
-pub struct StoreSetting(pub Option<postgres::Target>);
-
-impl Setting for StoreSetting {
-    const KIND: &'static str = "STORE";
-
-    fn parse(text: &str) -> Result<Self, String> {
-        (!text.eq_ignore_ascii_case("sled")).then(|| postgres::Target::parse(text)).transpose().map(Self)
-    }
-}
-
-impl<T: Setting> Setting for Option<T> {
-    const KIND: &'static str = T::KIND;
-
-    fn parse(text: &str) -> Result<Self, String> {
-        // YAML 1.1 reads a bare `off` as false.
-        let is_unset = ["", "off", "auto", "false"].iter().any(|word| text.eq_ignore_ascii_case(word));
-        (!is_unset).then(|| T::parse(text)).transpose()
-    }
-}
-
-fn parse<T: Setting>(layers: &Config, name: &str) -> Result<T, String> {
-    let value = layers.cache.clone().into_table().ok().and_then(|mut table| table.remove(name)).unwrap_or_default();
-    let origin = value.origin().map(|origin| format!(" (set in {origin})")).unwrap_or_default();
-    let texts = value.clone().try_deserialize::<Vec<String>>().ok().filter(|_| T::KIND.contains(','));
-    let text = texts.map_or_else(|| value.into_string(), |texts| Ok(texts.join(",")));
-    let text = text.map_err(|_| format!("must be a single value{origin}"))?;
-    T::parse(text.trim()).map_err(|fault| format!("{fault}{origin}"))
-}
-
-fn format_of(path: &Path) -> Result<FileFormat> {
-    match path.extension().map(|it| it.to_ascii_lowercase()).as_ref().and_then(|it| it.to_str()) {
-        Some("toml") => Ok(FileFormat::Toml),
-        Some("yaml" | "yml") => Ok(FileFormat::Yaml),
-        Some("json") => Ok(FileFormat::Json),
-        _ => Err(Error::invalid(path.display().to_string(), "must end in .toml, .yaml, .yml or .json")),
-    }
-}
-
-/// Kubernetes gives every pod variables such as `REMIT_PORT` for a Service whose name starts with `remit`.
-fn is_service_link(name: &str) -> bool {
-    name.split('_').any(|word| word == "port") || name.ends_with("service_host")
-}
-
 impl ServerSettings {
-    pub fn load(flags: &Flags) -> Result<Self> {
-        let unreadable = |error: config::ConfigError| {
-            let place = flags.config.as_ref().map_or("settings".into(), |path| path.display().to_string());
-            // TOML draws the faulty line in its message.
-            let message = error.to_string();
-            let lines = message
-                .lines()
-                .filter(|line| !line.trim_start_matches(|it: char| it.is_ascii_digit() || it == ' ').starts_with('|'));
-            Error::invalid(place, lines.collect::<Vec<_>>().join(": "))
-        };
-        let file = flags
-            .config
-            .as_deref()
-            .map(|path| Ok::<_, Error>(File::from(path).format(format_of(path)?)))
-            .transpose()?;
-        let environment = Environment::with_prefix("REMIT");
-        let mut report = Report::default();
-        let names = || DEFAULTS.iter().map(|(name, _)| *name);
-        for (path, file) in flags.config.iter().zip(&file) {
-            let unknown =
-                file.collect().map_err(unreadable)?.into_keys().filter(|key| !names().any(|name| name == key));
-            unknown.for_each(|key| report.error(&path.display().to_string(), text::unknown("setting", &key, names())));
-        }
-        for key in environment.collect().map_err(unreadable)?.into_keys() {
-            if !names().chain(NOT_SETTINGS).any(|name| name == key) && !is_service_link(&key) {
-                report.error(&format!("REMIT_{}", key.to_uppercase()), text::unknown("setting", &key, names()));
-            }
-        }
-
-        let mut layers = Config::builder().add_source(Vec::from_iter(file)).add_source(environment);
-        for ((name, default), (_, flag)) in DEFAULTS.iter().zip(flags.given()) {
-            layers = layers
-                .set_default(name, *default)
-                .and_then(|it| it.set_override_option(name, flag))
-                .map_err(unreadable)?;
-        }
-        let settings = parse_all(&layers.build().map_err(unreadable)?, &mut report);
-        settings.iter().for_each(|settings| settings.check(&mut report));
-        report.outcome(settings)
-    }
-
     fn check(&self, report: &mut Report) {
         if self.max_argument_depth.get() > DEEPEST_ARGUMENTS {
             report.error("max_argument_depth", format!("can be at most {DEEPEST_ARGUMENTS}"));

@@ -3,23 +3,11 @@
 use bytes::{Buf, BufMut, Bytes};
 use tonic::{
     Status,
-    codec::{BufferSettings, Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
+    codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
 };
 
 #[derive(Clone, Copy)]
-pub struct Raw {
-    buffer_bytes: usize,
-}
-
-impl Raw {
-    /// Buffers are made afresh for each call, so for one message they start small.
-    pub const UNARY: Self = Self { buffer_bytes: 512 };
-    pub const STREAM: Self = Self { buffer_bytes: 32 << 10 };
-
-    fn settings(self) -> BufferSettings {
-        BufferSettings::new(self.buffer_bytes, 32 << 10)
-    }
-}
+pub struct Raw;
 
 impl Codec for Raw {
     type Encode = Bytes;
@@ -44,10 +32,6 @@ impl Encoder for Raw {
         out.put_slice(&item);
         Ok(())
     }
-
-    fn buffer_settings(&self) -> BufferSettings {
-        self.settings()
-    }
 }
 
 impl Decoder for Raw {
@@ -56,9 +40,5 @@ impl Decoder for Raw {
 
     fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
         Ok(Some(message.copy_to_bytes(message.remaining())))
-    }
-
-    fn buffer_settings(&self) -> BufferSettings {
-        self.settings()
     }
 }
