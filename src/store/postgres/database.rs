@@ -3,7 +3,10 @@
 //! Every wait has a deadline, since a connection can go silent without closing. A connection that has failed in
 //! any way is closed and never used again, which also ends its transaction and frees its locks.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures_util::{StreamExt, stream};
 use parking_lot::{Condvar, Mutex};
@@ -19,7 +22,7 @@ use tokio_util::{
 };
 
 use super::{Target, schema};
-use crate::model::{Error, Result, error::Doing};
+use crate::model::{Error, ErrorKind, Result, error::Doing};
 
 /// The longest that the database may say nothing.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -29,9 +32,12 @@ pub const CHANNEL: &str = "remit";
 
 /// `synchronous_commit = off` would acknowledge what a crash can lose; the stricter values are left alone.
 /// `lock_timeout` is under [`SILENCE`], so that waiting for a lock is not taken for silence.
+/// `idle_in_transaction_session_timeout` does not run during a statement, so only the TCP settings free the lock of a
+/// host that vanishes in the middle of one. By default that would take up to two hours.
 const SESSION: &str =
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
-                       SET lock_timeout = '3s'; SET default_transaction_isolation = 'read committed'";
+                       SET lock_timeout = '3s'; SET default_transaction_isolation = 'read committed';
+                       SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5; SET tcp_user_timeout = '30s'";
 
 pub type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
@@ -66,6 +72,8 @@ struct Dialer {
 pub struct Database {
     dialer: Dialer,
     idle: Mutex<Vec<Connection>>,
+    /// Once the registry or the ledger is found to have gone back, neither is used again.
+    gone_back: OnceLock<Error>,
     _stop_runtime: DropGuard,
 }
 
@@ -144,7 +152,8 @@ impl Database {
         let thread =
             std::thread::Builder::new().name("remit-postgres".into()).spawn(move || runtime.block_on(listening));
         thread.doing("start the database's thread")?;
-        let database = Self { dialer, idle: Mutex::default(), _stop_runtime: stop.drop_guard() };
+        let database =
+            Self { dialer, idle: Mutex::default(), gone_back: OnceLock::new(), _stop_runtime: stop.drop_guard() };
         database.with(schema::migrate)?;
         Ok(Arc::new(database))
     }
@@ -155,6 +164,7 @@ impl Database {
 
     /// `work` must leave no transaction open unless it fails.
     pub fn with<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.gone_back.get().cloned().map_or(Ok(()), Err)?;
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|connection| !connection.client.is_closed());
         let connection = idle.map_or_else(|| block_on(&self.dialer.runtime, self.dialer.dial()), Ok)?;
         let result = work(&connection);
@@ -162,6 +172,10 @@ impl Database {
         match &result {
             Ok(_) if idle.len() < MAX_IDLE => idle.push(connection),
             Ok(_) => {}
+            Err(error) if error.kind == ErrorKind::Conflict => {
+                self.gone_back.get_or_init(|| error.clone());
+                self.signal().raise();
+            }
             // Whatever silenced this one has probably silenced the others.
             Err(_) => idle.clear(),
         }
