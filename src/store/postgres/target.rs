@@ -38,10 +38,12 @@ impl Target {
     pub fn parse(url: &str) -> Result<Self, String> {
         let unreadable = "must be sled, or postgres://user:password@host:port/database, with any @ : / ? % in the \
                           password percent-encoded, and options that libpq would know";
-        if !(url.starts_with("postgres://") || url.starts_with("postgresql://")) || url.matches('@').count() > 1 {
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        // The driver takes all before the first `@` for credentials, and would find other options, or another host.
+        let is_ambiguous = base.matches('@').count() > 1 || query.contains('@');
+        if !(url.starts_with("postgres://") || url.starts_with("postgresql://")) || is_ambiguous {
             return Err(unreadable.into());
         }
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let option = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
         let others = query.split('&').filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="));
         let mut config: Config =
