@@ -1,0 +1,61 @@
+//! Replicas on an empty database, and on one that is too new.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::{
+    cluster::Cluster,
+    fleet::{ADMIN_KEY, Fleet, lookup, on, refusal, start_together},
+};
+use crate::support::{Api, assert_mentions, column, eventually, shop};
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn replicas_that_start_together_make_one_key_and_apply_a_bundle_once() {
+    let cluster = Cluster::start();
+    let bundle = cluster.file("bundle.json", shop::bundle().to_string());
+    let mut replicas = [(); 3].map(|()| on(&cluster.url()).flags(&["--bundle", &bundle]).prepare());
+    start_together(&mut replicas);
+    let keys: Vec<_> = replicas.iter().flat_map(|it| fs::read_to_string(it.data_dir().join("admin.key"))).collect();
+    assert_eq!(keys.len(), 1);
+    for replica in &replicas {
+        let api = Api::new(replica.grpc(), keys[0].trim());
+        assert_eq!(api.outcome(shop::refund(10)).await, "ALLOWED");
+        assert_eq!(column(&api.all("ListApiKeys", json!({})).await, "name"), ["admin"]);
+        // The admin key, the signing key and the bundle.
+        assert_eq!(replica.ready["revision"], 3);
+        api.verified().await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_supplied_key_is_neither_written_nor_logged_and_is_only_for_an_empty_store() {
+    let cluster = Cluster::start();
+    assert_mentions(&refusal(on(&cluster.url()).env("REMIT_ADMIN_KEY", "short")), &["admin key", "24"]);
+    let file = cluster.file("admin.key", format!("{ADMIN_KEY}\n"));
+    let first = on(&cluster.url()).flags(&["--admin-key-file", &file]).start();
+    let other_key = ADMIN_KEY.to_uppercase();
+    let second = on(&cluster.url()).env("REMIT_ADMIN_KEY", &other_key).start();
+    for replica in [first, second] {
+        Api::new(replica.grpc(), ADMIN_KEY).verified().await;
+        let refused = Api::new(replica.grpc(), &other_key).create_agent("intruder").await.unwrap_err();
+        assert_eq!(refused.code(), tonic::Code::Unauthenticated);
+        assert!(!replica.data_dir().join("admin.key").exists());
+        assert!(!replica.stderr().to_lowercase().contains(ADMIN_KEY));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_newer_schema_is_refused_by_new_and_running_replicas() {
+    let fleet = Fleet::start(&["--max-staleness", "2s"]).await;
+    fleet.cluster.sql("INSERT INTO remit_schema VALUES (99)");
+    assert_mentions(&refusal(on(&fleet.cluster.url())), &["version 99", "upgrade Remit"]);
+    for (api, replica) in fleet.apis().iter().zip(&fleet.replicas) {
+        assert_mentions(api.create_agent("late").await.unwrap_err().message(), &["version 99"]);
+        api.comes_to(lookup(), "UNAVAILABLE").await;
+        eventually("it logs why", async || replica.stderr().contains("version 99")).await;
+    }
+}
