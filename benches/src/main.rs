@@ -3,6 +3,7 @@
 //! A [`workload`] is given to each of the [`engines`] in its own form, [`load`] sends the requests and checks
 //! every answer, and each of the [`scenarios`] turns [`measure`]ments into one table of the [`report`].
 
+mod chart;
 mod engines;
 mod load;
 mod measure;
@@ -11,9 +12,9 @@ mod report;
 mod scenarios;
 mod workload;
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 
 use self::{
@@ -44,6 +45,13 @@ struct Options {
     /// How long each row is timed, over all its rounds
     #[arg(long, default_value_t = 5, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: u64,
+    /// How many decisions are in the log that is queried and replayed
+    #[arg(long, default_value_t = 10_000_000, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(100_000..=20_000_000))]
+    logged: u32,
+    /// Also draw the CPU figures of stream, unary, rest and mesh, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// Print one line of JSON for each table instead
     #[arg(long)]
     json: bool,
@@ -66,15 +74,34 @@ struct Paths {
 }
 
 /// What a scenario works with.
+#[derive(Clone, Copy)]
 struct Bench<'a> {
     workload: &'a Workload,
     paths: &'a Paths,
     cores: Cores,
     /// How long one row is timed in one round.
     round: Duration,
+    /// How many rounds there are of what takes seconds by itself.
+    slow_rounds: usize,
+    seed: u64,
+    logged: usize,
+}
+
+impl<'a> Bench<'a> {
+    fn on(&self, workload: &'a Workload) -> Self {
+        Self { workload, ..*self }
+    }
+
+    /// For programs that must not take the server's core.
+    fn beside_driver(&self) -> Self {
+        Self { cores: Cores { server: self.cores.driver, ..self.cores }, ..*self }
+    }
 }
 
 fn main() -> Result<()> {
+    if std::env::args_os().nth(1).is_some_and(|word| word == engines::mcp::MOCK) {
+        return engines::mcp::serve_mock();
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match std::env::var(engines::floor::LISTEN) {
         Ok(address) => runtime.block_on(engines::floor::serve(address.parse::<SocketAddr>()?)),
@@ -87,12 +114,30 @@ async fn run(options: Options) -> Result<()> {
     process::pin(cores.driver)?;
     let round = Duration::from_secs(options.seconds) / measure::ROUNDS as u32;
     let scenarios = if options.scenarios.is_empty() { Scenario::usual() } else { options.scenarios.clone() };
-    let run_on = async |workload: Workload, scenarios: &[Scenario]| -> Result<()> {
+    let has_chart = scenarios.iter().any(|it| it.is_charted());
+    ensure!(options.chart.is_none() || has_chart, "--chart needs one of the scenarios stream, unary, rest and mesh");
+    let (slow_rounds, mut charted) = (options.seconds.min(3) as usize, Vec::new());
+    let mut run_on = async |workload: Workload, scenarios: &[Scenario]| -> Result<()> {
         eprintln!("{}: {}", workload.name, workload.summary());
-        let bench = Bench { workload: &workload, paths: &options.paths, cores, round };
+        let bench = Bench {
+            workload: &workload,
+            paths: &options.paths,
+            cores,
+            round,
+            slow_rounds,
+            seed: options.seed,
+            logged: options.logged as usize,
+        };
         for scenario in scenarios {
             let name = &name_of(scenario);
+            if let Some(missing) = scenario.lacks() {
+                eprintln!("Skipping {name}: {missing}.");
+                continue;
+            }
             let table = scenario.run(&bench).await.with_context(|| format!("{name}, on {}", workload.name))?;
+            if scenario.is_charted() {
+                charted.push(chart::Group { title: name.clone(), bars: table.column(measure::CPU) });
+            }
             let report = Report { scenario: name, workload: &workload.name, table };
             println!("{}", if options.json { serde_json::to_string(&report)? } else { report.to_string() });
         }
@@ -100,14 +145,18 @@ async fn run(options: Options) -> Result<()> {
     };
 
     if let Some(dir) = &options.workload {
-        return run_on(Workload::read(dir)?, &scenarios).await;
-    }
-    for &size in Size::value_variants() {
-        let is_due = |scenario: &Scenario| options.size.map_or(scenario.sizes().contains(&size), |only| only == size);
-        let due: Vec<_> = scenarios.iter().copied().filter(is_due).collect();
-        if !due.is_empty() {
-            run_on(Workload::generate(size, options.seed), &due).await?;
+        run_on(Workload::read(dir)?, &scenarios).await?;
+    } else {
+        for &size in Size::value_variants() {
+            let is_due = |it: &Scenario| options.size.map_or(it.sizes().contains(&size), |only| only == size);
+            let due: Vec<_> = scenarios.iter().copied().filter(is_due).collect();
+            if !due.is_empty() {
+                run_on(Workload::generate(size, options.seed), &due).await?;
+            }
         }
+    }
+    if let Some(path) = &options.chart {
+        fs::write(path, chart::svg(&charted)?).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
 }

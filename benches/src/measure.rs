@@ -40,6 +40,10 @@ pub fn micros(time: Duration) -> f64 {
     time.as_secs_f64() * 1e6
 }
 
+pub fn millis(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}
+
 /// One row of a comparison of servers.
 pub struct Contender<'a> {
     name: String,
@@ -57,15 +61,23 @@ impl<'a> Contender<'a> {
 /// Server CPU, of all threads and in the kernel too, for each decision. A server that was not busy all the time
 /// was waiting for the driver, or for another program on its core.
 pub async fn server_cpu(bench: &Bench<'_>, contenders: &[Contender<'_>]) -> Result<Table> {
-    const CPU: &str = "CPU per decision, µs";
     let figures = checked_rounds(contenders, async |Contender { server, load, in_flight, .. }| {
-        let (cpu_before, started) = (server.cpu_time()?, Instant::now());
-        let decisions = load.send(*in_flight, Until::Elapsed(bench.round)).await? as f64;
-        let (cpu, elapsed) = (server.cpu_time()? - cpu_before, started.elapsed());
-        Ok([micros(cpu) / decisions, decisions / elapsed.as_secs_f64(), 100.0 * cpu.div_duration_f64(elapsed)])
+        cost(server, load.send(*in_flight, Until::Elapsed(bench.round))).await
     });
     let rows = contenders.iter().map(|it| &it.name).zip(figures.await?);
-    Ok(Table::new([CPU, "decisions a second", "server busy, %"], rows).with_ratio(CPU, "× first row"))
+    Ok(Table::new([CPU, RATE, BUSY], rows).with_ratio(CPU, "× first row"))
+}
+
+pub const CPU: &str = "CPU per decision, µs";
+pub const RATE: &str = "decisions a second";
+pub const BUSY: &str = "server busy, %";
+
+/// [`CPU`], [`RATE`] and [`BUSY`] of some work, which gives the number of its calls.
+pub async fn cost(server: &Server, work: impl Future<Output = Result<usize>>) -> Result<[f64; 3]> {
+    let (cpu_before, started) = (server.cpu_time()?, Instant::now());
+    let calls = work.await? as f64;
+    let (cpu, elapsed) = (server.cpu_time()? - cpu_before, started.elapsed());
+    Ok([micros(cpu) / calls, calls / elapsed.as_secs_f64(), 100.0 * cpu.div_duration_f64(elapsed)])
 }
 
 /// Round trips, as the driver sees them.

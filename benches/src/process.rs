@@ -60,6 +60,20 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
+pub fn resident_mib(pid: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("the process has ended")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+}
+
+/// Runs a command to its end, which must be a success, and gives what it printed.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    let (words, errors) = (command.get_args().collect::<Vec<_>>(), String::from_utf8_lossy(&output.stderr));
+    ensure!(output.status.success(), "{:?} {words:?} ended with {}:\n{errors}", command.get_program(), output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
 fn succeeded(status: libc::c_int) -> io::Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
@@ -131,9 +145,7 @@ impl Server {
     }
 
     pub fn resident_mib(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("the server has ended")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        resident_mib(self.child.id())
     }
 
     /// Sends SIGTERM, and waits for the end. It yields, because a drain waits for this thread's connections.

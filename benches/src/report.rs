@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
+/// A figure that a row does not have.
+pub const BLANK: f64 = f64::NAN;
+
 #[derive(Serialize)]
 pub struct Table {
     columns: Vec<&'static str>,
@@ -25,9 +28,18 @@ impl Table {
         Self { columns: columns.into(), rows: rows.collect() }
     }
 
+    /// Each row's name, with its figure under `heading`.
+    pub fn column(&self, heading: &str) -> Vec<(String, f64)> {
+        self.rows.iter().map(|row| (row.name.clone(), row.values[self.position(heading)])).collect()
+    }
+
+    fn position(&self, heading: &str) -> usize {
+        self.columns.iter().position(|&name| name == heading).expect("the table has that column")
+    }
+
     /// Follows the column `of` with its ratio to the first row.
     pub fn with_ratio(mut self, of: &str, heading: &'static str) -> Self {
-        let column = self.columns.iter().position(|&name| name == of).expect("the table has that column");
+        let column = self.position(of);
         let base = self.rows[0].values[column];
         self.columns.insert(column + 1, heading);
         self.rows.iter_mut().for_each(|row| row.values.insert(column + 1, row.values[column] / base));
@@ -56,7 +68,10 @@ impl fmt::Display for Report<'_> {
     }
 }
 
-fn rounded(value: f64) -> String {
+pub fn rounded(value: f64) -> String {
+    if value.is_nan() {
+        return String::new();
+    }
     let decimals = match value.abs() {
         100.0.. => 0,
         10.0.. => 1,

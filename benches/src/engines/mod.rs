@@ -4,6 +4,9 @@
 pub mod cedar;
 pub mod cerbos;
 pub mod floor;
+pub mod mcp;
+pub mod mesh;
 pub mod opa;
+pub mod postgres;
 pub mod protobuf;
 pub mod remit;

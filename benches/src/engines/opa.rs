@@ -73,7 +73,7 @@ impl Installed {
 impl Opa<'_> {
     /// Through the v0 API, which has no envelope around the input or the result.
     pub fn http(&self) -> Load {
-        let post = |request| load::post(self.address, "/v0/data/bench/code", &json!(request).to_string());
+        let post = |request| load::post(self.address, "/v0/data/bench/code", None, &json!(request).to_string());
         Load {
             engine: "OPA",
             address: self.address,

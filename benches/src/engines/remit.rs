@@ -4,26 +4,29 @@ use std::{
     fs,
     net::SocketAddr,
     path::{Path, PathBuf},
+    process::Command,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use prost::Message;
 use remit::{
     BundleFiles, MAX_BUNDLE_BYTES, Settings, Snapshot,
     client::{Authorized, Client},
     pb::{self, Code, admin_service_client::AdminServiceClient},
 };
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::protobuf::to_struct;
 use crate::{
     Bench,
-    load::{Load, Method, Requests, Transport},
+    load::{self, Load, Method, Requests, Transport},
     process::Server,
     workload::{Request, Workload},
 };
 
+pub const ANY_PORT: &str = "127.0.0.1:0";
 pub const UNARY: &str = "/remit.v1.DecideService/Decide";
 pub const STREAM: &str = "/remit.v1.DecideService/DecideStream";
 
@@ -69,40 +72,57 @@ pub fn amount_rule(tool: &str, least: u64) -> pb::RuleRequest {
 /// For deciding in process.
 pub fn compile(bench: &Bench<'_>) -> Result<Snapshot> {
     let dir = bench.temporary_dir()?;
-    let files = BundleFiles::read(&write_bundle(bench.workload, dir.path())?, MAX_BUNDLE_BYTES)?;
+    let files = BundleFiles::read(&write_bundle(&bench.workload.bundle, dir.path())?, MAX_BUNDLE_BYTES)?;
     Ok(files.compile(Settings::default())?.snapshot)
 }
 
-fn write_bundle(workload: &Workload, dir: &Path) -> Result<PathBuf> {
+pub fn write_bundle(bundle: &impl Serialize, dir: &Path) -> Result<PathBuf> {
     let path = dir.join("bundle.json");
-    fs::write(&path, serde_json::to_vec(&workload.bundle)?)?;
+    fs::write(&path, serde_json::to_vec(bundle)?)?;
     Ok(path)
 }
 
-/// A data directory that holds the workload's bundle, and a key to decide with.
+/// A data directory that holds a bundle, and the keys to use it with.
 pub struct Installed {
     dir: TempDir,
+    /// Given at every start.
+    flags: Vec<String>,
+    admin_key: String,
     decide_key: String,
 }
 
 pub struct Remit<'a> {
     pub server: Server,
     address: SocketAddr,
+    /// The line of its log that has its addresses.
+    ready: Value,
     installed: &'a Installed,
-    workload: &'a Workload,
+    bench: Bench<'a>,
 }
 
 impl Installed {
     pub async fn new(bench: &Bench<'_>) -> Result<Self> {
-        let mut installed = Self { dir: bench.temporary_dir()?, decide_key: String::new() };
-        let bundle = write_bundle(bench.workload, installed.dir.path())?;
+        Self::holding(bench, &bench.workload.bundle, &[]).await
+    }
+
+    pub async fn holding(bench: &Bench<'_>, bundle: &impl Serialize, flags: &[&str]) -> Result<Self> {
+        let (dir, flags) = (bench.temporary_dir()?, flags.iter().map(|&flag| flag.into()).collect());
+        let mut installed = Self { dir, flags, admin_key: String::new(), decide_key: String::new() };
+        let bundle = write_bundle(bundle, installed.dir.path())?;
         let remit = installed.serve(bench, &["--bundle", &bundle.to_string_lossy()])?;
+        let admin_key = fs::read_to_string(installed.dir.path().join("data/admin.key"))?.trim().to_owned();
+        let mut admin = Client::new(&remit.address.to_string(), &admin_key)?.admin();
         let key = pb::ApiKey { name: "bench".into(), scopes: vec!["decide".into()], ..Default::default() };
-        let created =
-            remit.admin()?.create_api_key(pb::ApiKeyRequest { api_key: Some(key), ..Default::default() }).await?;
+        let created = admin.create_api_key(pb::ApiKeyRequest { api_key: Some(key), ..Default::default() }).await?;
         remit.server.stop().await?;
-        installed.decide_key = created.into_inner().secret;
+        (installed.admin_key, installed.decide_key) = (admin_key, created.into_inner().secret);
         Ok(installed)
+    }
+
+    /// Another data directory, for a store that servers share.
+    pub fn replica(&self, bench: &Bench<'_>) -> Result<Self> {
+        let (admin_key, decide_key) = (self.admin_key.clone(), self.decide_key.clone());
+        Ok(Self { dir: bench.temporary_dir()?, flags: self.flags.clone(), admin_key, decide_key })
     }
 
     /// Starts from the store alone.
@@ -112,43 +132,96 @@ impl Installed {
 
     fn serve<'a>(&'a self, bench: &Bench<'a>, flags: &[&str]) -> Result<Remit<'a>> {
         let mut command = bench.command(&bench.paths.remit, self.dir.path());
-        command.args(["serve", "--data-dir", "data", "--listen", "127.0.0.1:0", "--log-format", "json"]).args(flags);
+        command.args(["serve", "--data-dir", "data", "--log-format", "json"]);
+        command.args(["--listen", ANY_PORT, "--http-listen", ANY_PORT]).args(&self.flags).args(flags);
         let mut server = Server::spawn(&mut command)?;
         let ready = server.wait_for(|output| {
             output.lines().flat_map(serde_json::from_str::<Value>).find(|line| line["message"] == "ready")
         })?;
         let address = serde_json::from_value(ready["grpc"].clone())?;
-        Ok(Remit { server, address, installed: self, workload: bench.workload })
+        Ok(Remit { server, address, ready, installed: self, bench: *bench })
     }
 }
 
 impl Remit<'_> {
     pub fn stream(&self, form: Form) -> Result<Load> {
-        Ok(self.load(Transport::Stream(self.method(STREAM)?), form))
+        self.stream_of(self.bench.workload.cases().map(|(request, code)| (form(request), code)))
+    }
+
+    pub fn stream_of(&self, cases: impl Iterator<Item = (pb::DecideRequest, Code)>) -> Result<Load> {
+        let load = self.calls("grpc", STREAM, cases, agrees)?;
+        Ok(Load { transport: Transport::Stream(Method::new(self.address, STREAM, Some(self.decide_key()))?), ..load })
     }
 
     pub fn unary(&self, form: Form) -> Result<Load> {
-        Ok(self.load(Transport::Unary(self.method(UNARY)?), form))
+        self.calls("grpc", UNARY, self.bench.workload.cases().map(|(request, code)| (form(request), code)), agrees)
+    }
+
+    /// Unary calls of any method, on the listener of that name.
+    pub fn calls(
+        &self,
+        listener: &str,
+        path: &str,
+        cases: impl Iterator<Item = (impl Message, Code)>,
+        agrees: fn(&[u8], Code) -> bool,
+    ) -> Result<Load> {
+        let address = self.listener(listener)?;
+        let (messages, expected): (Vec<_>, _) = cases.map(|(message, code)| (message.encode_to_vec(), code)).unzip();
+        let transport = Transport::Unary(Method::new(address, path, Some(self.decide_key()))?);
+        Ok(Load {
+            engine: "Remit",
+            address,
+            transport,
+            requests: Requests::grpc(messages.into_iter()),
+            expected,
+            agrees,
+        })
+    }
+
+    pub fn rest(&self) -> Result<Load> {
+        let (address, workload) = (self.listener("http")?, self.bench.workload);
+        let post = |it| load::post(address, "/v1/decide", Some(self.decide_key()), &json!(it).to_string());
+        let (requests, expected) = (workload.requests.iter().map(post).collect(), workload.expected.clone());
+        Ok(Load { engine: "Remit", address, transport: Transport::Http, requests, expected, agrees: json_agrees })
     }
 
     pub fn admin(&self) -> Result<Admin> {
-        let key = fs::read_to_string(self.installed.dir.path().join("data/admin.key"))?;
-        Ok(Client::new(&self.address.to_string(), &key)?.admin())
+        Ok(Client::new(&self.address.to_string(), &self.installed.admin_key)?.admin())
     }
 
     /// With the key that may only decide.
     pub fn client(&self) -> Result<Client> {
-        Ok(Client::new(&self.address.to_string(), &self.installed.decide_key)?)
+        Ok(Client::new(&self.address.to_string(), self.decide_key())?)
     }
 
-    fn method(&self, path: &str) -> Result<Method> {
-        Method::new(self.address, path, Some(&self.installed.decide_key))
+    /// A client command with the admin key, in the server's folder and on the driver's core.
+    pub fn cli(&self, words: &str) -> Command {
+        let mut command = self.bench.beside_driver().command(&self.bench.paths.remit, self.dir());
+        command.env("REMIT_ADDR", self.address.to_string()).env("REMIT_API_KEY", &self.installed.admin_key);
+        command.args(words.split(' '));
+        command
     }
 
-    fn load(&self, transport: Transport, form: Form) -> Load {
-        let (requests, expected) = (encode(self.workload, form), self.workload.expected.clone());
-        Load { engine: "Remit", address: self.address, transport, requests, expected, agrees }
+    pub fn dir(&self) -> &Path {
+        self.installed.dir.path()
     }
+
+    pub fn decide_key(&self) -> &str {
+        &self.installed.decide_key
+    }
+
+    fn listener(&self, name: &str) -> Result<SocketAddr> {
+        SocketAddr::deserialize(&self.ready[name]).with_context(|| format!("Remit has no {name} listener"))
+    }
+}
+
+/// For a reply as JSON.
+pub fn json_agrees(reply: &[u8], expected: Code) -> bool {
+    #[derive(Deserialize)]
+    struct Reply<'a> {
+        code: &'a str,
+    }
+    serde_json::from_slice::<Reply<'_>>(reply).is_ok_and(|reply| reply.code == expected.as_str_name())
 }
 
 /// A `DecideResponse` without its text, so that reading one allocates nothing.

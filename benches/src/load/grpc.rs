@@ -38,8 +38,7 @@ fn unframe(bytes: &[u8]) -> Option<&[u8]> {
     rest.get(..u32::from_be_bytes(*length) as usize)
 }
 
-pub async fn unary(run: &Run<'_>, method: &Method, in_flight: usize) -> Result<()> {
-    let client = connect(run).await?;
+pub async fn unary(run: &Run<'_>, Connection(client): Connection, method: &Method, in_flight: usize) -> Result<()> {
     let caller = async |mut client: SendRequest<Bytes>| -> Result<()> {
         let mut received = BytesMut::new();
         while let Some(batch) = run.take(1) {
@@ -56,8 +55,8 @@ pub async fn unary(run: &Run<'_>, method: &Method, in_flight: usize) -> Result<(
     try_join_all((0..in_flight).map(|_| caller(client.clone()))).await.map(drop)
 }
 
-pub async fn stream(run: &Run<'_>, method: &Method, in_flight: usize) -> Result<()> {
-    let mut client = connect(run).await?.ready().await?;
+pub async fn stream(run: &Run<'_>, Connection(client): Connection, method: &Method, in_flight: usize) -> Result<()> {
+    let mut client = client.ready().await?;
     let (response, mut requests) = client.send_request(method.0.clone(), false)?;
     let mut waiting = VecDeque::new();
     let mut top_up = |waiting: &mut VecDeque<_>| -> Result<()> {
@@ -68,6 +67,9 @@ pub async fn stream(run: &Run<'_>, method: &Method, in_flight: usize) -> Result<
         Ok(())
     };
     top_up(&mut waiting)?;
+    if waiting.is_empty() {
+        return Ok(());
+    }
     let (mut replies, mut received) = (accepted(response.await?)?, BytesMut::new());
     while !waiting.is_empty() {
         ensure!(receive(&mut replies, &mut received).await?, "the stream ended with requests unanswered");
@@ -84,12 +86,17 @@ pub async fn stream(run: &Run<'_>, method: &Method, in_flight: usize) -> Result<
     Ok(())
 }
 
-async fn connect(run: &Run<'_>) -> Result<SendRequest<Bytes>> {
-    let mut builder = h2::client::Builder::new();
-    builder.initial_window_size(WINDOW_BYTES).initial_connection_window_size(WINDOW_BYTES);
-    let (client, connection) = builder.handshake(run.connect().await?).await?;
-    tokio::spawn(connection);
-    Ok(client)
+#[derive(Clone)]
+pub struct Connection(SendRequest<Bytes>);
+
+impl Connection {
+    pub async fn open(address: SocketAddr) -> Result<Self> {
+        let mut builder = h2::client::Builder::new();
+        builder.initial_window_size(WINDOW_BYTES).initial_connection_window_size(WINDOW_BYTES);
+        let (client, connection) = builder.handshake(super::connect(address).await?).await?;
+        tokio::spawn(connection);
+        Ok(Self(client))
+    }
 }
 
 /// A call that fails at once has its status in the headers.

@@ -6,19 +6,20 @@ use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::Run;
+use super::{Run, connect};
 
 const MAX_HEADERS: usize = 16;
 const USUAL_REPLY_BYTES: usize = 1024;
 
-pub fn post(address: SocketAddr, path: &str, json: &str) -> Vec<u8> {
+pub fn post(address: SocketAddr, path: &str, api_key: Option<&str>, json: &str) -> Vec<u8> {
     let headers = format!("Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}", json.len());
-    format!("POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{json}").into()
+    let authorization = api_key.map(|key| format!("Authorization: Bearer {key}\r\n")).unwrap_or_default();
+    format!("POST {path} HTTP/1.1\r\n{authorization}{headers}\r\n\r\n{json}").into()
 }
 
 pub async fn keep_alive(run: &Run<'_>, in_flight: usize) -> Result<()> {
     let caller = async || -> Result<()> {
-        let (mut socket, mut received) = (run.connect().await?, Vec::with_capacity(USUAL_REPLY_BYTES));
+        let (mut socket, mut received) = (connect(run.load.address).await?, Vec::with_capacity(USUAL_REPLY_BYTES));
         while let Some(batch) = run.take(1) {
             socket.write_all(&batch.bytes).await?;
             received.clear();

@@ -10,12 +10,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 use remit::pb::Code;
 use tokio::net::TcpStream;
 
-pub use self::{grpc::Method, http::post};
+pub use self::{
+    grpc::{Connection, Method},
+    http::post,
+};
 
 const CHECK_IN_FLIGHT: usize = 32;
 const HANG_LIMIT: Duration = Duration::from_secs(900);
@@ -25,6 +29,8 @@ pub enum Transport {
     Stream(Method),
     /// gRPC calls on one connection.
     Unary(Method),
+    /// Either of those on each of these connections, which stay open. They share what is in flight equally.
+    Spread(Box<Transport>, Vec<Connection>),
     /// HTTP/1.1, on one kept-alive connection for each request in flight.
     Http,
 }
@@ -52,7 +58,15 @@ impl Load {
         self.send(CHECK_IN_FLIGHT, Until::Sent(self.expected.len())).await.map(drop)
     }
 
-    /// Goes round the requests on fresh connections, and gives the number answered.
+    pub async fn spread(self, count: usize) -> Result<Self> {
+        let mut connections = Vec::new();
+        for _ in 0..count {
+            connections.push(Connection::open(self.address).await?);
+        }
+        Ok(Self { transport: Transport::Spread(Box::new(self.transport), connections), ..self })
+    }
+
+    /// Goes round the requests, and gives the number answered.
     pub async fn send(&self, in_flight: usize, until: Until) -> Result<usize> {
         self.send_timed(in_flight, until, |_| {}).await
     }
@@ -62,9 +76,12 @@ impl Load {
             Run { load: self, until, started: Instant::now(), sent: Cell::new(0), timed: RefCell::new(&mut timed) };
         let sending = async {
             match &self.transport {
-                Transport::Stream(method) => grpc::stream(&run, method, in_flight).await,
-                Transport::Unary(method) => grpc::unary(&run, method, in_flight).await,
                 Transport::Http => http::keep_alive(&run, in_flight).await,
+                Transport::Spread(each, connections) => {
+                    let share = in_flight.div_ceil(connections.len());
+                    try_join_all(connections.iter().map(|it| run.over(it.clone(), each, share))).await.map(drop)
+                }
+                single => run.over(Connection::open(self.address).await?, single, in_flight).await,
             }
         };
         let sent = tokio::time::timeout(HANG_LIMIT, sending).await.context("no answer").flatten();
@@ -117,6 +134,14 @@ struct Batch {
 }
 
 impl Run<'_> {
+    async fn over(&self, connection: Connection, transport: &Transport, in_flight: usize) -> Result<()> {
+        match transport {
+            Transport::Stream(method) => grpc::stream(self, connection, method, in_flight).await,
+            Transport::Unary(method) => grpc::unary(self, connection, method, in_flight).await,
+            Transport::Spread(..) | Transport::Http => bail!("only gRPC calls and streams can be spread"),
+        }
+    }
+
     /// Up to `most` further requests, unless the run is over.
     fn take(&self, most: usize) -> Option<Batch> {
         let (sent, total, now) = (self.sent.get(), self.load.expected.len(), Instant::now());
@@ -143,10 +168,10 @@ impl Run<'_> {
         );
         Ok(())
     }
+}
 
-    async fn connect(&self) -> Result<TcpStream> {
-        let socket = TcpStream::connect(self.load.address).await?;
-        socket.set_nodelay(true)?;
-        Ok(socket)
-    }
+async fn connect(address: SocketAddr) -> Result<TcpStream> {
+    let socket = TcpStream::connect(address).await?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
 }

@@ -4,7 +4,7 @@
 use std::{fs::File, io::Write, time::Instant};
 
 use ::remit::pb::{self, Code};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::{
     Bench,
@@ -30,8 +30,7 @@ pub async fn run(bench: &Bench<'_>) -> Result<Table> {
     let (mut admin, mut decisions) = (remit.admin()?, remit.client()?.decisions());
     let dir = bench.temporary_dir()?;
     let mut file = File::create(dir.path().join("appended"))?;
-    let allowed = bench.workload.expected.iter().position(|&code| code == Code::Allowed);
-    let request = &bench.workload.requests[allowed.context("no request is allowed")?];
+    let request = bench.workload.first_allowed()?;
     let (agent, tool) = (request.agent.clone(), request.tool.clone());
     let authorization = pb::AuthorizationRequest { agent, tool, ..Default::default() };
 

@@ -9,15 +9,13 @@ use remit::{Call, Json, pb::Code};
 use crate::engines::cedar::Cedar;
 use crate::{
     Bench, engines,
-    measure::{ROUNDS, interleave, micros},
+    measure::{CPU, ROUNDS, interleave, micros},
     process::cpu_time,
     report::Table,
 };
 
-const CPU: &str = "CPU per decision, µs";
-
 /// Decides every request once, and fails on a wrong answer.
-type Pass<'a> = Box<dyn Fn() -> Result<()> + 'a>;
+pub type Pass<'a> = Box<dyn Fn() -> Result<()> + 'a>;
 
 pub async fn run(bench: &Bench<'_>) -> Result<Table> {
     let engines = [
@@ -26,18 +24,20 @@ pub async fn run(bench: &Bench<'_>) -> Result<Table> {
         ("Cedar", cedar(bench)?),
     ];
     engines.iter().try_for_each(|(_, pass)| pass())?;
-    let figures = interleave(ROUNDS, &engines, async |(_, pass)| {
-        let (cpu_before, started, mut decisions) = (cpu_time(process::id())?, Instant::now(), 0);
-        while started.elapsed() < bench.round {
-            pass()?;
-            decisions += bench.workload.requests.len();
-        }
-        Ok([micros(cpu_time(process::id())? - cpu_before) / decisions as f64])
-    });
+    let figures = interleave(ROUNDS, &engines, async |(_, pass)| Ok([cpu_per_decision(bench, pass)?]));
     Ok(Table::new([CPU], engines.iter().map(|it| it.0).zip(figures.await?)).with_ratio(CPU, "× Remit"))
 }
 
-fn remit<'a>(bench: &Bench<'a>) -> Result<Pass<'a>> {
+pub fn cpu_per_decision(bench: &Bench<'_>, pass: &Pass<'_>) -> Result<f64> {
+    let (cpu_before, started, mut decisions) = (cpu_time(process::id())?, Instant::now(), 0);
+    while started.elapsed() < bench.round {
+        pass()?;
+        decisions += bench.workload.requests.len();
+    }
+    Ok(micros(cpu_time(process::id())? - cpu_before) / decisions as f64)
+}
+
+pub fn remit<'a>(bench: &Bench<'a>) -> Result<Pass<'a>> {
     let (snapshot, now) = (engines::remit::compile(bench)?, remit::now());
     let inputs = bench
         .workload

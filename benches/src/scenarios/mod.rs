@@ -1,10 +1,27 @@
 //! What is measured. Each scenario is a file with a `run` that gives one table.
 
 mod admin_write;
+mod authoring;
+mod authority;
+mod beside_budgets;
+mod budgets;
+mod cli;
+mod connections;
+mod gateway;
+mod growth;
+mod handshake;
 mod in_process;
 mod latency;
+mod log_query;
+mod mesh;
 mod peer_forms;
+mod postgres;
+mod postgres_budgets;
+mod postgres_revocation;
+mod replay;
+mod rest;
 mod restart;
+mod shapes;
 mod stream;
 mod struct_arguments;
 mod unary;
@@ -13,9 +30,10 @@ mod under_writes;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::{Bench, report::Table, workload::Size};
+use crate::{Bench, engines, report::Table, workload::Size};
 
 const STREAM_IN_FLIGHT: usize = 128;
+const BUDGETED_IN_FLIGHT: usize = 1024;
 const UNARY_IN_FLIGHT: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -36,6 +54,40 @@ pub enum Scenario {
     AdminWrite,
     /// Round trips with and without 100 writes a second (large)
     UnderWrites,
+    /// Server CPU with a passport, a session and a two-link delegation, against none (medium)
+    Authority,
+    /// Server CPU for POST /v1/decide, against OPA (medium)
+    Rest,
+    /// Server CPU for Envoy's Check of a tools/call, against OPA (medium)
+    Mesh,
+    /// What the gateway adds to a call over stdio, against a bare round trip, and its memory (medium)
+    Gateway,
+    /// Server CPU for a handshake, against a decision (medium)
+    Handshake,
+    /// The rate of durable, budgeted calls, against OPA's stateless ones (medium)
+    Budgets,
+    /// Stateless calls with no limits, and beside calls that wait for the disk (medium)
+    BesideBudgets,
+    /// Other kinds of rules and arguments, in process and streamed (medium)
+    Shapes,
+    /// Server CPU and memory with 1,000 connections, against one (medium)
+    Connections,
+    /// Finding one agent's last 100 decisions in a long log, and round trips meanwhile (medium)
+    LogQuery,
+    /// The rate of a replay of a long log, and the server's memory (medium)
+    Replay,
+    /// Server CPU and queries for stateless decisions on PostgreSQL, against sled (medium)
+    Postgres,
+    /// The rate of budgeted calls on one replica and on three (medium)
+    PostgresBudgets,
+    /// The time until a revocation is in force on three replicas (medium)
+    PostgresRevocation,
+    /// How long lint, test, check, a dry run and apply take (large)
+    Authoring,
+    /// How long export, the lists, audit verify, backup and restore take (large)
+    Cli,
+    /// Streamed CPU, restart time and memory, against small and huge (large)
+    Growth,
     /// The forms that OPA and Cerbos could be given; the first of each is the one in use (medium)
     PeerForms,
 }
@@ -48,10 +100,22 @@ impl Scenario {
     /// Where it runs unless a size is asked for.
     pub fn sizes(self) -> &'static [Size] {
         match self {
-            Self::Stream | Self::Unary | Self::Latency | Self::StructArguments | Self::PeerForms => &[Size::Medium],
             Self::InProcess => &[Size::Small, Size::Medium, Size::Large],
-            Self::Restart | Self::AdminWrite | Self::UnderWrites => &[Size::Large],
+            Self::Restart | Self::AdminWrite | Self::UnderWrites | Self::Authoring | Self::Cli | Self::Growth => {
+                &[Size::Large]
+            }
+            _ => &[Size::Medium],
         }
+    }
+
+    pub fn is_charted(self) -> bool {
+        matches!(self, Self::Stream | Self::Unary | Self::Rest | Self::Mesh)
+    }
+
+    /// Why it cannot run on this machine.
+    pub fn lacks(self) -> Option<&'static str> {
+        let needs_postgres = matches!(self, Self::Postgres | Self::PostgresBudgets | Self::PostgresRevocation);
+        (needs_postgres && engines::postgres::programs().is_none()).then_some(engines::postgres::MISSING)
     }
 
     pub async fn run(self, bench: &Bench<'_>) -> Result<Table> {
@@ -64,6 +128,23 @@ impl Scenario {
             Self::Restart => restart::run(bench).await,
             Self::AdminWrite => admin_write::run(bench).await,
             Self::UnderWrites => under_writes::run(bench).await,
+            Self::Authority => authority::run(bench).await,
+            Self::Rest => rest::run(bench).await,
+            Self::Mesh => mesh::run(bench).await,
+            Self::Gateway => gateway::run(bench).await,
+            Self::Handshake => handshake::run(bench).await,
+            Self::Budgets => budgets::run(bench).await,
+            Self::BesideBudgets => beside_budgets::run(bench).await,
+            Self::Shapes => shapes::run(bench).await,
+            Self::Connections => connections::run(bench).await,
+            Self::LogQuery => log_query::run(bench).await,
+            Self::Replay => replay::run(bench).await,
+            Self::Postgres => postgres::run(bench).await,
+            Self::PostgresBudgets => postgres_budgets::run(bench).await,
+            Self::PostgresRevocation => postgres_revocation::run(bench).await,
+            Self::Authoring => authoring::run(bench).await,
+            Self::Cli => cli::run(bench).await,
+            Self::Growth => growth::run(bench).await,
             Self::PeerForms => peer_forms::run(bench).await,
         }
     }

@@ -19,8 +19,8 @@ use crate::{
 
 /// Few, since OPA takes long to start.
 const ROUNDS: usize = 3;
-const READY: &str = "first answer, ms";
-const LOADED: &str = "RSS after load, MiB";
+pub const READY: &str = "first answer, ms";
+pub const LOADED: &str = "RSS after load, MiB";
 
 enum Engine {
     Remit(remit::Installed),
@@ -49,7 +49,7 @@ pub async fn run(bench: &Bench<'_>) -> Result<Table> {
 }
 
 /// The time that it took to encode `load` is left out.
-async fn sample(until_listening: Duration, load: Load, server: Server) -> Result<[f64; 4]> {
+pub async fn sample(until_listening: Duration, load: Load, server: Server) -> Result<[f64; 4]> {
     let asked = Instant::now();
     load.send(1, Until::Sent(1)).await?;
     let (ready, cpu, at_first) = (until_listening + asked.elapsed(), server.cpu_time()?, server.resident_mib()?);

@@ -10,7 +10,7 @@ pub const TEAM: &str = "agent.labels.team";
 pub const TOOL: &str = "tool.key";
 pub const CAPABILITY: &str = "capability";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Bundle {
     pub capabilities: Vec<Capability>,
     pub tools: Vec<Tool>,
@@ -18,18 +18,18 @@ pub struct Bundle {
     pub rules: Vec<Rule>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Capability {
     pub id: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Tool {
     pub key: String,
     pub required_capability: String,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Agent {
     pub name: String,
     pub capabilities: Vec<String>,
@@ -37,12 +37,12 @@ pub struct Agent {
     pub labels: Labels,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Labels {
     pub team: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Rule {
     pub id: String,
     pub name: String,
@@ -52,7 +52,7 @@ pub struct Rule {
     pub then: Effect,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "decision", rename_all = "UPPERCASE")]
 pub enum Effect {
     Block { reason: String },
@@ -93,6 +93,10 @@ pub enum Operator {
     NotIn,
     StartsWith,
     EndsWith,
+    // Only in shapes, which no peer is given.
+    Matches,
+    PathWithin,
+    HostIn,
 }
 
 impl Bundle {
@@ -159,6 +163,13 @@ impl Node {
         Self::Group { id: String::new(), operator, children }
     }
 
+    pub fn edit_comparisons(&mut self, edit: &mut impl FnMut(&mut Comparison)) {
+        match self {
+            Self::Condition(comparison) => edit(comparison),
+            Self::Group { children, .. } => children.iter_mut().for_each(|child| child.edit_comparisons(edit)),
+        }
+    }
+
     /// As an expression with `&&` and `||`, which CEL and Cedar share.
     pub fn infix(&self, comparison: fn(&Comparison) -> String) -> String {
         match self {
@@ -181,7 +192,7 @@ impl Operator {
             Self::Gte => ">=",
             Self::Lt => "<",
             Self::Lte => "<=",
-            Self::In | Self::NotIn | Self::StartsWith | Self::EndsWith => unreachable!("each peer has its own form"),
+            _ => unreachable!("each peer has its own form"),
         }
     }
 }

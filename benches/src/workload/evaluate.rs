@@ -29,7 +29,7 @@ impl<'a> Evaluator<'a> {
             return Code::ToolNotAuthorized;
         }
         let facts = json!({
-            "agent": {"labels": agent.labels},
+            "agent": {"name": agent.name, "labels": agent.labels},
             "tool": tool,
             "capability": tool.required_capability,
             "arguments": request.arguments,
@@ -64,5 +64,8 @@ fn compare(actual: &Value, operator: Operator, value: &Value) -> bool {
         Operator::NotIn => !is_listed(),
         Operator::StartsWith => texts.is_some_and(|(text, start)| text.starts_with(start)),
         Operator::EndsWith => texts.is_some_and(|(text, end)| text.ends_with(end)),
+        Operator::Matches | Operator::PathWithin | Operator::HostIn => {
+            unreachable!("these only restate rules whose answers are known")
+        }
     }
 }

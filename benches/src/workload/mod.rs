@@ -1,11 +1,14 @@
 //! A fleet, its BLOCK rules, and tool calls with the answers that they must get, in no engine's own form.
 
+pub mod budget;
 mod bundle;
 mod evaluate;
 mod fleet;
+pub mod mcp;
 mod random;
 mod requests;
 mod rules;
+pub mod shapes;
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -31,7 +34,7 @@ pub enum Size {
     Huge,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub agent: String,
     pub tool: String,
@@ -39,6 +42,7 @@ pub struct Request {
     pub context: Value,
 }
 
+#[derive(Clone)]
 pub struct Workload {
     pub name: String,
     pub bundle: Bundle,
@@ -77,6 +81,14 @@ impl Workload {
         ensure!(!requests.is_empty(), "requests.jsonl is empty");
         ensure!(requests.len() == expected.len(), "expected.jsonl must have one line for each of requests.jsonl");
         Ok(Self { name: dir.display().to_string(), bundle, requests, expected })
+    }
+
+    pub fn cases(&self) -> impl Iterator<Item = (&Request, Code)> {
+        self.requests.iter().zip(self.expected.iter().copied())
+    }
+
+    pub fn first_allowed(&self) -> Result<&Request> {
+        Ok(self.cases().find(|(_, code)| *code == Code::Allowed).context("no request is allowed")?.0)
     }
 
     /// The figures that decide how hard the workload is.

@@ -47,6 +47,20 @@ pub fn generate(random: &mut Random, bundle: &Bundle, evaluator: &Evaluator<'_>,
     (0..count).map(request).collect()
 }
 
+impl Request {
+    /// A call that none of the rules for every tool blocks.
+    pub fn harmless(agent: &str, tool: &str) -> Self {
+        let arguments = json!({
+            "amount": 40,
+            "currency": "EUR",
+            "email": "customer1@acme.example",
+            "path": "/srv/reports/2026/document-1.pdf",
+            "customer": {"tier": "gold"},
+        });
+        Self { agent: agent.into(), tool: tool.into(), arguments, context: json!({"region": "eu"}) }
+    }
+}
+
 fn call(random: &mut Random, agent: String, tool: String) -> Request {
     let arguments = json!({
         "amount": 100_000_f64.powf(random.fraction()) as u64,

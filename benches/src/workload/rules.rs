@@ -10,10 +10,10 @@ use super::{
 
 const AMOUNT: &str = "arguments.amount";
 const CURRENCY: &str = "arguments.currency";
-const EMAIL: &str = "arguments.email";
-const PATH: &str = "arguments.path";
+pub const EMAIL: &str = "arguments.email";
+pub const PATH: &str = "arguments.path";
 const TIER: &str = "arguments.customer.tier";
-const REGION: &str = "context.region";
+pub const REGION: &str = "context.region";
 
 #[derive(Clone, Copy)]
 enum Field {
