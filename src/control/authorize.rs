@@ -127,7 +127,7 @@ impl Check<'_> {
 
     fn mcp_server(&self, sides: (Option<pb::McpServer>, Option<pb::McpServer>)) -> Result<()> {
         let (Some(mut before), Some(after)) = sides else { return self.need(Scope::ToolManage, "register or delete") };
-        if take!(before, after, url, command, hosts) {
+        if take!(before, after, url, command, command_set_by, hosts) {
             let in_use =
                 self.base.tools().any(|it| it.mcp_server == after.name && self.base.authorized.count(it.symbol) > 0);
             self.need(if in_use { Scope::ToolAuthorize } else { Scope::ToolManage }, "move")?;

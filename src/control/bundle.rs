@@ -173,7 +173,8 @@ pub fn to_bundle(snapshot: &Snapshot, reader: &ApiKey) -> pb::Bundle {
         rules: all(snapshot, reader, |it: pb::Rule| Some(pb::Rule { enabled: it.enabled.filter(|on| !on), ..it })),
         limits: all(snapshot, reader, |it: pb::Limit| Some(pb::Limit { enabled: it.enabled.filter(|on| !on), ..it })),
         tests: Vec::new(),
-        mcp_servers: all(snapshot, reader, |it: pb::McpServer| {
+        mcp_servers: all(snapshot, reader, |mut it: pb::McpServer| {
+            it.command_set_by.clear();
             Some(pb::McpServer { status: unless(pb::mcp_server::Status::Enabled.into(), it.status), ..it })
         }),
     }

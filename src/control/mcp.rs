@@ -3,12 +3,12 @@
 use foldhash::HashSet;
 
 use super::{
-    entries, grants,
+    Caller, Control, entries, grants,
     kinds::{mcp_server::tool_keys, tool::revoke_everywhere},
     transaction::{Transaction, check_version},
 };
 use crate::{
-    engine::mcp::Definition,
+    engine::{api_key::ApiKey, mcp::Definition},
     model::{
         Error, ErrorKind, Result, ids, json,
         mcp::{self, Facility, Member},
@@ -24,6 +24,13 @@ const MAX_SCHEMA_DEPTH: usize = 28;
 
 fn name_on_server(key: &str) -> Option<&str> {
     if let (_, Member::Tool(name)) = mcp::split_key(key)? { Some(name) } else { None }
+}
+
+pub fn get(control: &Control, caller: &Caller, request: pb::GetRequest) -> Result<pb::McpServerReply> {
+    let reply = entries::get::<pb::McpServer>(control, caller, request)?;
+    let is_trusted = |id: &str| caller.key.id == id || ApiKey::system().id == id;
+    let command_is_trusted = reply.mcp_server.as_ref().is_some_and(|it| is_trusted(&it.command_set_by));
+    Ok(pb::McpServerReply { command_is_trusted, ..reply })
 }
 
 pub fn sync(transaction: &mut Transaction<'_>, request: pb::SyncMcpToolsRequest) -> Result<pb::SyncMcpToolsReply> {
@@ -105,6 +112,9 @@ pub fn approve(
             let message = format!("{} is disabled; enable it first", quoted(&tool.key));
             return Err(Error::new(ErrorKind::Precondition, "tools", message));
         }
+        if tool.status() == Status::Pending && !request.agent.is_empty() {
+            warn_of_other_agents(&tool.key, &request.agent, transaction);
+        }
         transaction.save(pb::Tool { status: Status::Enabled.into(), ..tool });
     }
     if !request.agent.is_empty() {
@@ -114,6 +124,20 @@ pub fn approve(
         transaction.save(agent);
     }
     Ok(pb::ApproveMcpToolsReply { tools: keys, ..Default::default() })
+}
+
+/// A definition is approved once for all, though the request names one agent.
+fn warn_of_other_agents(key: &str, named: &str, transaction: &mut Transaction<'_>) {
+    let Transaction { draft, report, .. } = transaction;
+    let Some(symbol) = draft.symbols.find(key).filter(|it| draft.authorized.count(*it) > 0) else { return };
+    let others =
+        draft.agents().filter(|it| it.name != named && it.id != named && it.tools.as_slice().contains(&symbol));
+    let mut others: Vec<_> = others.map(|agent| quoted(&agent.name).to_string()).collect();
+    others.sort_unstable();
+    if !others.is_empty() {
+        let (key, others) = (quoted(key), others.join(", "));
+        report.warn("agent", format!("this also approves {key} for the agents authorized before: {others}"));
+    }
 }
 
 fn chosen(transaction: &Transaction<'_>, server: &str, request: &pb::ApproveMcpToolsRequest) -> Result<Vec<pb::Tool>> {

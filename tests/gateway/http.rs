@@ -14,13 +14,14 @@ use remit::edges::{
 };
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufReadExt, BufReader},
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpStream,
     process::Child,
 };
 
 use crate::{
     fixture::{Fixture, call, outcome, request},
-    support::{column, in_time},
+    support::{column, eventually, in_time},
 };
 
 struct Proxy {
@@ -126,4 +127,32 @@ async fn changes_are_announced_though_the_server_has_no_stream() {
     fixture.cli("mcp approve crm --agent bot --all").ok();
     let event = in_time("an event", events.read()).await.unwrap().unwrap();
     assert_eq!(event.data.unwrap(), r#"{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}"#);
+}
+
+#[tokio::test]
+async fn a_client_cannot_speak_for_remit_to_the_server() {
+    let fixture = Fixture::new().await;
+    let forged = [("X-Remit-Agent", "boss"), ("x-remit-passport", "secret")];
+    let (status, messages) = Proxy::start(&fixture).await.post(&forged, call(1, "read", json!({})).to_string()).await;
+    assert_eq!((status, outcome(&messages[0])), (200, "ran read"));
+}
+
+#[tokio::test]
+async fn unfinished_requests_share_one_bound_and_give_their_room_back() {
+    let fixture = Fixture::new().await;
+    let proxy = Proxy::start(&fixture).await;
+    let address = proxy.url.trim_start_matches("http://").trim_end_matches("/mcp");
+    let head = "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Length: 16000000\r\n\r\n";
+    let (unfinished, mut sockets) = (head.to_owned() + &" ".repeat(15 << 20), Vec::new());
+    for _ in 0..5 {
+        let mut socket = TcpStream::connect(address).await.unwrap();
+        // The one that is refused is hung up on.
+        let _ = in_time("a write", socket.write_all(unfinished.as_bytes())).await;
+        sockets.push(socket);
+    }
+    fixture.logged_refusal("too many bytes").await;
+    drop(sockets);
+    fixture.logged_refusal("did not arrive whole").await;
+    let large = call(1, "read", json!({})).to_string() + &" ".repeat(5 << 20);
+    eventually("there is room again", async || proxy.post(&[], large.clone()).await.0 == 200).await;
 }

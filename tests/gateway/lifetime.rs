@@ -4,8 +4,8 @@ use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 
 use crate::{
-    fixture::{Fixture, call, outcome},
-    support::{Launch, eventually, in_time, run},
+    fixture::{Fixture, call, outcome, request},
+    support::{Launch, assert_mentions, eventually, in_time, run},
 };
 
 fn pid(id: u64) -> Pid {
@@ -43,12 +43,12 @@ async fn at_the_end_of_input_it_finishes_what_was_asked() {
 async fn a_child_that_would_stay_is_ended() {
     let fixture = Fixture::new().await;
     fixture.mock.set("stubborn", json!(true));
-    for by_signal in [true, false] {
+    for signal in [Some(Signal::TERM), Some(Signal::QUIT), Some(Signal::HUP), None] {
         let mut client = fixture.connect(&[]).await;
         let child = pid(fixture.mock.get("pid").as_u64().unwrap());
-        match by_signal {
-            true => kill_process(pid(client.gateway.id().unwrap().into()), Signal::TERM).unwrap(),
-            false => client.stdin = None,
+        match signal {
+            Some(signal) => kill_process(pid(client.gateway.id().unwrap().into()), signal).unwrap(),
+            None => client.stdin = None,
         }
         assert!(in_time("its exit", client.gateway.wait()).await.unwrap().success());
         assert!(test_kill_process(child).is_err());
@@ -62,4 +62,30 @@ async fn what_only_the_operator_can_mend_ends_it_at_once() {
     fixture.cli("gateway --agent bot --server crm -- false").failed(1, &["the MCP server ended"]);
     let mut command = fixture.server.cli_command(&["gateway", "--agent", "bot", "--server", "crm", "--", "cat"]);
     run(command.env("REMIT_API_KEY", "wrong"), "").failed(1, &["key"]);
+}
+
+#[tokio::test]
+async fn it_ends_with_its_client_though_the_child_reads_nothing() {
+    let fixture = Fixture::new().await;
+    fixture.mock.set("deaf", json!(true));
+    fixture.mock.set("pid", json!(null));
+    let mut client = fixture.spawn(&[]).await;
+    eventually("the child runs", async || fixture.mock.get("pid").is_u64()).await;
+    // The first fills the child's pipe, and the others the gateway's queue.
+    client.send(request(0, "ping", json!({"padding": "x".repeat(100_000)}))).await;
+    for id in 1..300 {
+        client.send(request(id, "ping", json!({}))).await;
+    }
+    client.stdin = None;
+    assert!(in_time("its exit", client.gateway.wait()).await.unwrap().success());
+    assert!(test_kill_process(pid(fixture.mock.get("pid").as_u64().unwrap())).is_err());
+}
+
+#[tokio::test]
+async fn a_mistyped_server_is_told_from_one_with_nothing_approved() {
+    let fixture = Fixture::empty(Launch::default()).await;
+    fixture.add("crm").ok();
+    let hint = |server: &str| fixture.cli(&format!("gateway --agent bot --server {server} -- cat")).ok().stderr;
+    assert_mentions(&hint("crn"), &["no MCP server is called crn", "--server"]);
+    assert_mentions(&hint("crm"), &["remit mcp approve"]);
 }

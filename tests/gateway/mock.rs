@@ -34,7 +34,7 @@ impl Mock {
         mock
     }
 
-    /// Sets `tools`, or one of the quirks `stateless`, `endless`, `sse` and `expired`.
+    /// Sets `tools`, or one of the quirks `stateless`, `endless`, `sse`, `expired`, `stalled`, `deaf` and `stubborn`.
     pub fn set(&self, name: &str, value: Value) {
         fs::write(self.0.join(name), value.to_string()).unwrap();
     }
@@ -91,7 +91,14 @@ impl Mock {
         messages
     }
 
+    fn wait_while(&self, quirk: &str) {
+        while self.get(quirk) == true {
+            thread::sleep(std::time::Duration::from_millis(50));
+        }
+    }
+
     fn page(&self, cursor: Option<&str>) -> Value {
+        self.wait_while("stalled");
         let (tools, page) = (self.get("tools"), cursor.map_or(0, |cursor| cursor.len() + 1));
         let mut pages = tools.as_array().unwrap().chunks(2).skip(page);
         let mut result = json!({"tools": pages.next().unwrap_or_default(), "cacheScope": "public"});
@@ -127,6 +134,8 @@ impl Mock {
         let text = str::from_utf8(&body).unwrap();
         if head.method != Method::POST {
             return status(405);
+        } else if head.headers.keys().any(|name| name.as_str().starts_with("x-remit-")) {
+            return status(400);
         } else if head.headers.get("authorization").is_none_or(|it| it != "Bearer upstream-token") {
             return status(401);
         } else if self.get("expired") == true
@@ -156,13 +165,13 @@ fn over_stdio() {
     mock.set("pid", json!(std::process::id()));
     // The test harness has begun a line. What it printed stands for a server that logs to stdout.
     writeln!(io::stdout()).unwrap();
+    mock.wait_while("deaf");
     for line in io::stdin().lines() {
         for message in mock.answer(&line.unwrap()) {
-            writeln!(io::stdout(), "{message}").unwrap();
+            // A text stands for a line that no JSON value would print as.
+            writeln!(io::stdout(), "{}", message.as_str().map_or_else(|| message.to_string(), Into::into)).unwrap();
         }
     }
-    while mock.get("stubborn") == true {
-        thread::sleep(std::time::Duration::from_millis(50));
-    }
+    mock.wait_while("stubborn");
     std::process::exit(0);
 }

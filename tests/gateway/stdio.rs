@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{
     fixture::{Fixture, call, outcome, request},
     mock::{SUBSCRIPTION, VERSION, tool},
-    support::{assert_has, assert_mentions, column},
+    support::{assert_has, assert_mentions, column, eventually},
 };
 
 const LIST_CHANGED: &str = "notifications/tools/list_changed";
@@ -113,9 +113,8 @@ async fn the_servers_own_messages_pass_and_roots_need_approval() {
     client.response().await;
 
     let roots = json!({"jsonrpc": "2.0", "id": 50, "result": {"roots": [{"uri": "file:///"}]}});
-    let reaches = async |part: &str| {
-        crate::support::eventually(part, async || fixture.mock.received().iter().any(|it| it.contains(part))).await
-    };
+    let reaches =
+        async |part: &str| eventually(part, async || fixture.mock.received().iter().any(|it| it.contains(part))).await;
     client.send(&roots).await;
     reaches(r#""id":50,"error""#).await;
     assert!(!fixture.mock.received().contains(&roots.to_string()));
@@ -135,4 +134,41 @@ async fn pipelined_calls_keep_their_order_and_no_cancellation_overtakes_one() {
     let (ran, received) = (fixture.mock.calls(), fixture.mock.received());
     assert!(ran.len() >= 299 && calls.starts_with(&ran));
     assert_eq!(received[received.len() - 2], cancel.to_string());
+}
+
+#[tokio::test]
+async fn a_call_behind_a_slow_listing_is_decided_after_it() {
+    let fixture = Fixture::new().await;
+    let mut client = fixture.connect(&[]).await;
+    assert_eq!(client.call("pay").await, "ran pay");
+    let before = fixture.mock.received().len();
+    fixture.mock.set("stalled", json!(true));
+    client.send(format!("{}\n{}", call(2, "unlisted", json!({})), call(3, "pay", json!({})))).await;
+    eventually("the listing has begun", async || fixture.mock.received().len() > before).await;
+    fixture.cli("tools revoke mcp_crm__pay --agent bot").ok();
+    fixture.mock.set("stalled", json!(false));
+    assert_eq!(outcome(&client.response().await), "TOOL_UNKNOWN");
+    assert_eq!(outcome(&client.response().await), "TOOL_NOT_AUTHORIZED");
+}
+
+#[tokio::test]
+async fn a_definition_that_becomes_unreadable_is_blocked_at_once() {
+    let fixture = Fixture::new().await;
+    let mut client = fixture.connect(&[]).await;
+    assert_eq!(client.call("pay").await, "ran pay");
+    fixture.mock.set("tools", json!([tool("read", "Reads."), {"name": "pay", "NAME": "other"}]));
+    assert_eq!(client.tools().await, ["read"]);
+    assert_eq!([client.call("pay").await, client.call("read").await], ["TOOL_NOT_AUTHORIZED", "ran read"]);
+}
+
+#[tokio::test]
+async fn a_reply_that_is_dropped_becomes_an_error() {
+    let fixture = Fixture::new().await;
+    let mut client = fixture.connect(&[]).await;
+    for result in [r#"{"tools":[],"TOOLS":[]}"#, r#"{"tools":1}"#, r#"{"value":NaN}"#] {
+        let reply = format!(r#"{{"jsonrpc":"2.0","id":"x","result":{result}}}"#);
+        let response = client.ask(call(1, "read", json!({"send": ["a line of its log", reply]}))).await;
+        assert_has(&response, json!({"id": "x", "error": {"code": -32603}}));
+        assert_eq!(outcome(&client.response().await), "ran read");
+    }
 }

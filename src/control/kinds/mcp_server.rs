@@ -30,6 +30,11 @@ impl Managed for pb::McpServer {
             existing.map_or(Status::Enabled.into(), |it| it.status),
             transaction,
         );
+        self.command_set_by = match existing {
+            _ if self.command.is_empty() => String::new(),
+            Some(existing) if existing.command == self.command => existing.command_set_by.clone(),
+            _ => transaction.actor.id.to_string(),
+        };
         let report = &mut transaction.report;
         let is_web = |url: url::Url| ["http", "https"].contains(&url.scheme()) && !url.authority().contains('@');
         if !self.url.is_empty() && !self.url.parse().is_ok_and(is_web) {

@@ -30,6 +30,9 @@ impl Managed for pb::Tool {
         settle::<RiskLevel>("risk", &mut self.risk, 0, transaction);
         capability::spell_out(&mut self.required_capability, &transaction.draft);
         self.route.iter_mut().for_each(|route| route.host = normal_host(&route.host));
+        if self.definition.is_empty() && existing.is_some_and(|it| !it.definition.is_empty()) {
+            transaction.report.error("definition", "cannot be cleared, since any definition would then be accepted");
+        }
         prepare_mcp(self, transaction);
         let approved = if self.status() == Status::Enabled {
             Some(&self.fingerprint)

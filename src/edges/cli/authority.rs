@@ -1,14 +1,23 @@
 //! `remit sessions`, `remit delegations` and `remit keys`.
 
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
 use serde_json::{Value, json};
 
 use super::{
     entries::{Common, Noun, Target},
     remote::Remote,
     storage::Location,
+    table::cell,
     values::{future_time, json_or_yaml},
 };
-use crate::model::Result;
+use crate::{
+    model::{Error, ErrorKind, Result},
+    store::files,
+};
 
 const SESSION: Noun = Noun {
     names: ("Session", "Sessions"),
@@ -127,6 +136,9 @@ pub enum Keys {
         /// When it stops working, as a span such as 90d or as a time
         #[arg(long, value_name = "WHEN", value_parser = future_time)]
         expires: Option<String>,
+        /// Write its secret to this new file, which only you can read, instead of showing it
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
     },
     #[command(flatten)]
     Common(Common),
@@ -142,13 +154,31 @@ pub enum Keys {
     },
 }
 
+async fn create_key_file(remote: &Remote, key: Value, path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::new(ErrorKind::Exists, path.display().to_string(), "already exists; choose another --out"));
+    }
+    // Finds a path that cannot be written before there is a secret to lose.
+    files::write_private(path, b"")?;
+    let created = remote.call("CreateApiKey", &json!({KEY.field: key})).await;
+    let mut reply = created.inspect_err(|_| drop(fs::remove_file(path)))?;
+    files::write_private(path, format!("{}\n", cell(&reply, "secret")).as_bytes())?;
+    reply.as_object_mut().map(|fields| fields.shift_remove("secret"));
+    remote.report(reply, |reply| {
+        format!("Created the API key {}, with its secret in {}", cell(reply, "id"), path.display())
+    })
+}
+
 impl Keys {
     /// Takes a way to connect and not a connection, since whoever runs `recover` has no key.
     pub async fn run(self, remote: impl FnOnce() -> Result<Remote>) -> Result<()> {
         match self {
-            Self::Create { name, scopes, agents, expires } => {
-                KEY.create(&remote()?, json!({"name": name, "scopes": scopes, "agents": agents, "expires_at": expires}))
-                    .await
+            Self::Create { name, scopes, agents, expires, out } => {
+                let key = json!({"name": name, "scopes": scopes, "agents": agents, "expires_at": expires});
+                match out {
+                    Some(path) => create_key_file(&remote()?, key, &path).await,
+                    None => KEY.create(&remote()?, key).await,
+                }
             }
             Self::Common(command) => KEY.run(&remote()?, command).await,
             Self::Revoke(target) => KEY.delete(&remote()?, target, "Revoked").await,

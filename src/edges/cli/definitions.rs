@@ -19,6 +19,15 @@ fn indented(definition: &str) -> String {
     json::parse(definition).map_or_else(|_| definition.into(), |value| format!("{value:#}\n"))
 }
 
+/// The description as text, then every other field on a line of its own. A model reads schemas and titles too.
+fn compact(definition: &str) -> String {
+    let Ok(Value::Object(fields)) = json::parse(definition) else { return definition.into() };
+    let description = fields.get("description").and_then(Value::as_str);
+    let others = fields.iter().filter(|(key, _)| *key != "name" && (*key != "description" || description.is_none()));
+    let others = others.map(|(key, value)| format!("{key}: {value}\n"));
+    description.map(|text| format!("{text}\n")).into_iter().chain(others).collect()
+}
+
 pub fn print_changes(server: &str, reply: &pb::SyncMcpToolsReply) -> Result<()> {
     reply.warnings.iter().for_each(|warning| output::note("warning", warning));
     for change in &reply.changes {
@@ -61,7 +70,6 @@ pub fn print_tool(tool: &Value, full: bool) -> Result<()> {
     let is_changed = tool.get("approved_fingerprint").is_some_and(|it| Some(it) != tool.get("fingerprint"));
     let remark = if is_changed { " (changed since it was approved)" } else { "" };
     output::line(format_args!("{:<9}{name}{remark}", cell(tool, "status")))?;
-    let text =
-        if full { indented(&definition) } else { cell(&json::parse(&definition).unwrap_or_default(), "description") };
+    let text = if full { indented(&definition) } else { compact(&definition) };
     text.split_terminator('\n').try_for_each(|line| output::line(format_args!("    {line}")))
 }

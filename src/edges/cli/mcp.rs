@@ -1,8 +1,8 @@
 //! `remit mcp`.
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use serde_json::{Value, json};
 
 use super::{
@@ -12,9 +12,11 @@ use super::{
     output::{self, Output},
     remote::{Remote, items, set},
     table,
+    values::{pair, read_text},
 };
 use crate::{
     edges::{
+        address::is_loopback_host,
         json::write::{self, Style},
         mcp::discovery::{Discovery, Protocol},
     },
@@ -52,13 +54,16 @@ pub enum Mcp {
         /// Delete the tools that are gone, instead of making them PENDING
         #[arg(long)]
         prune: bool,
+        /// Run its command even though another API key stored it
+        #[arg(long, requires = "name")]
+        trust: bool,
         #[command(flatten)]
         discover: Discover,
     },
-    /// Show the status and description of each of a server's tools
+    /// Show the status of each of a server's tools, and all that it tells a model
     Tools {
         name: String,
-        /// Show whole definitions. A model reads all of one
+        /// Show each definition as indented JSON
         #[arg(long)]
         full: bool,
     },
@@ -105,6 +110,12 @@ pub struct Discover {
     /// A header to send to the server's URL, as in 'Authorization: Bearer ...'. It is not stored. Repeat it for more
     #[arg(long = "header", value_name = "HEADER", requires = "name")]
     headers: Vec<String>,
+    /// A header whose value is in a file, where other users cannot see it
+    #[arg(long = "header-file", value_name = "NAME=FILE", value_parser = pair, requires = "name")]
+    header_files: Vec<(String, String)>,
+    /// A header whose value is in an environment variable
+    #[arg(long = "header-env", value_name = "NAME=VARIABLE", value_parser = pair, requires = "name")]
+    header_variables: Vec<(String, String)>,
     /// The revision of MCP to speak. Left out, the older is tried first
     #[arg(long, value_enum)]
     protocol: Option<Protocol>,
@@ -119,17 +130,35 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {
     parsed.ok_or_else(|| Error::invalid("--header", "must be NAME: VALUE, on one line"))
 }
 
+fn is_plaintext_beyond_loopback(url: &str) -> bool {
+    url.parse().is_ok_and(|url: Uri| url.scheme_str() != Some("https") && !url.host().is_some_and(is_loopback_host))
+}
+
 impl Discover {
+    fn headers(&self) -> Result<HeaderMap> {
+        let given = self.headers.iter().map(|text| header(text));
+        let read =
+            self.header_files.iter().map(|(name, file)| header(&format!("{name}:{}", read_text(file.as_ref())?)));
+        let inherited = self.header_variables.iter().map(|(name, variable)| {
+            let value =
+                env::var(variable).map_err(|_| Error::invalid("--header-env", format!("{variable} is not set")))?;
+            header(&format!("{name}:{value}"))
+        });
+        given.chain(read).chain(inherited).collect()
+    }
+
     async fn definitions(&self, server: &pb::McpServer) -> Result<Vec<String>> {
         let discovery = Discovery { protocol: self.protocol, timeout: self.timeout };
+        let headers = self.headers()?;
         let finding = async {
             match (server.url.as_str(), server.command.as_slice()) {
                 ("", []) => Err(Error::invalid(&server.name, "has neither a command nor a URL to list its tools from")),
-                ("", _) if !self.headers.is_empty() => Err(Error::invalid("--header", "is for a server with a URL")),
+                ("", _) if !headers.is_empty() => Err(Error::invalid("--header", "is for a server with a URL")),
                 ("", command) => discovery.of_command(command).await,
-                (url, _) => {
-                    discovery.of_url(url, self.headers.iter().map(|it| header(it)).collect::<Result<_>>()?).await
+                (url, _) if !headers.is_empty() && is_plaintext_beyond_loopback(url) => {
+                    Err(Error::invalid("--header", "would cross the network unencrypted; give the server an https URL"))
                 }
+                (url, _) => discovery.of_url(url, headers).await,
             }
         };
         let stop = told_to_stop()?;
@@ -140,8 +169,17 @@ impl Discover {
     }
 
     /// Someone else may have stored what this runs or fetches, so it is shown first.
-    async fn sync(&self, remote: &Remote, server: &pb::McpServer, prune: bool) -> Result<pb::SyncMcpToolsReply> {
+    async fn sync(&self, remote: &Remote, stored: &Stored, prune: bool) -> Result<pb::SyncMcpToolsReply> {
+        let server = &stored.server;
         match server.url.as_str() {
+            "" if !stored.is_trusted && !server.command.is_empty() => {
+                return Err(Error::denied(format!(
+                    "did not run {}, which another API key stored ({}); to run it as you, use `remit mcp sync {} --trust`",
+                    json!(server.command),
+                    server.command_set_by,
+                    server.name
+                )));
+            }
             "" => output::note(&server.name, format_args!("running {}", json!(server.command))),
             url => output::note(&server.name, format_args!("asking {url}")),
         }
@@ -154,10 +192,21 @@ async fn record(remote: &Remote, request: pb::SyncMcpToolsRequest) -> Result<pb:
     Ok(remote.client.admin().sync_mcp_tools(request).await.map_err(|it| remote.connect.explain(it))?.into_inner())
 }
 
-async fn get(remote: &Remote, id: String) -> Result<(pb::McpServer, u64)> {
+struct Stored {
+    server: pb::McpServer,
+    revision: u64,
+    /// Whether its command may be run.
+    is_trusted: bool,
+}
+
+async fn get(remote: &Remote, id: String) -> Result<Stored> {
     let reply = remote.client.admin().get_mcp_server(pb::GetRequest { id }).await;
     let reply = reply.map_err(|it| remote.connect.explain(it))?.into_inner();
-    Ok((reply.mcp_server.unwrap_or_default(), reply.revision))
+    Ok(Stored {
+        server: reply.mcp_server.unwrap_or_default(),
+        revision: reply.revision,
+        is_trusted: reply.command_is_trusted,
+    })
 }
 
 fn report(remote: &Remote, server: &str, reply: &pb::SyncMcpToolsReply) -> Result<()> {
@@ -172,8 +221,9 @@ async fn sync_all(remote: &Remote, discover: &Discover, prune: bool) -> Result<(
     let page = remote.pages("ListMcpServers", json!({"filter": {"status": "ENABLED"}}), usize::MAX).await?;
     let (mut replies, mut failed) = (serde_json::Map::new(), Vec::new());
     for item in items(&page).iter().filter(|it| it.get("url").or(it.get("command")).is_some()) {
-        let (server, _) = get(remote, table::cell(item, "id")).await?;
-        match discover.sync(remote, &server, prune).await {
+        let stored = get(remote, table::cell(item, "id")).await?;
+        let (synced, server) = (discover.sync(remote, &stored, prune).await, stored.server);
+        match synced {
             Ok(reply) if remote.output == Output::Text => definitions::print_changes(&server.name, &reply)?,
             Ok(reply) => drop(replies.insert(server.name, write::message(&reply, Style::Api)?)),
             Err(fault) => {
@@ -190,7 +240,7 @@ async fn sync_all(remote: &Remote, discover: &Discover, prune: bool) -> Result<(
 
 async fn tools(remote: &Remote, name: String, full: bool) -> Result<()> {
     // The revision is read first, so that any later change makes --if-revision fail.
-    let (server, revision) = get(remote, name).await?;
+    let Stored { server, revision, .. } = get(remote, name).await?;
     let mut page = remote.pages("ListTools", json!({"filter": {"mcp_server": server.name}}), usize::MAX).await?;
     if remote.output == Output::Json {
         set(&mut page, "revision", revision);
@@ -211,11 +261,12 @@ impl Mcp {
                 let request = pb::SyncMcpToolsRequest { definitions, create: Some(server), ..Default::default() };
                 report(remote, &name, &record(remote, request).await?)
             }
-            Self::Sync { name: Some(name), prune, discover } => {
-                let (server, _) = get(remote, name).await?;
-                report(remote, &server.name, &discover.sync(remote, &server, prune).await?)
+            Self::Sync { name: Some(name), prune, trust, discover } => {
+                let mut stored = get(remote, name).await?;
+                stored.is_trusted |= trust;
+                report(remote, &stored.server.name, &discover.sync(remote, &stored, prune).await?)
             }
-            Self::Sync { name: None, prune, discover } => sync_all(remote, &discover, prune).await,
+            Self::Sync { name: None, prune, discover, .. } => sync_all(remote, &discover, prune).await,
             Self::Tools { name, full } => tools(remote, name, full).await,
             Self::Approve(approve) => {
                 let whom = approve.agent.as_ref().map(|agent| format!(" for {agent}")).unwrap_or_default();

@@ -50,7 +50,10 @@ impl Remote {
 
     /// Makes a write, and prints its warnings and what `done` says of its reply.
     pub async fn write(&self, name: &str, request: Value, done: impl FnOnce(&Value) -> String) -> Result<()> {
-        let reply = self.call(name, &request).await?;
+        self.report(self.call(name, &request).await?, done)
+    }
+
+    pub fn report(&self, reply: Value, done: impl FnOnce(&Value) -> String) -> Result<()> {
         if self.output == Output::Json {
             return output::json(&reply);
         }

@@ -79,7 +79,7 @@ impl Gate {
         match gate.approved().await {
             Ok(approved) => {
                 if approved.is_empty() {
-                    note(format_args!("the agent may call no tool of {} yet; see `remit mcp approve`", gate.server));
+                    gate.explain_no_tools().await;
                 }
                 gate.watched.send_replace(Some(approved));
             }
@@ -89,6 +89,16 @@ impl Gate {
             Err(fault) => note(format_args!("blocking everything until a handshake succeeds: {}", fault.message())),
         }
         Ok(gate)
+    }
+
+    async fn explain_no_tools(&self) {
+        let server = &self.server;
+        match self.decider.decide(self.request(&Envelope::default(), &Ask::connect())).await.code() {
+            pb::Code::ToolUnknown => {
+                note(format_args!("no MCP server is called {server}; check --server against `remit mcp list`"))
+            }
+            _ => note(format_args!("the agent may call no tool of {server} yet; see `remit mcp approve`")),
+        }
     }
 
     /// From a fresh handshake.

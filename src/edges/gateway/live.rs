@@ -43,7 +43,7 @@ fn called<'m>(message: &'m Message<'_>) -> Option<(&'m Ask<'m>, &'m str)> {
 }
 
 impl Live {
-    /// The server has said that its tools changed.
+    /// The server's tools have changed, or may have.
     pub fn forget(&self) {
         let mut seen = self.seen.lock();
         *seen = Seen { changes: seen.changes + 1, ..Seen::default() };

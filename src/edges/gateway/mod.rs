@@ -22,6 +22,13 @@ use crate::model::text::printable;
 
 /// Well over Remit's default limit on arguments, so that a call past that is told so.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
+const INTERNAL_ERROR: i32 = -32603;
+
+/// A JSON-RPC error for the request whose id has this JSON text.
+fn failure(id: &str, cause: impl Display) -> String {
+    let error = serde_json::json!({"code": INTERNAL_ERROR, "message": cause.to_string()});
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)
+}
 
 fn too_large() -> String {
     format!("The MCP message is refused: it is over the gateway's limit of {} MiB.", MAX_MESSAGE_BYTES >> 20)

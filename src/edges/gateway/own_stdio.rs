@@ -5,6 +5,7 @@
 
 use std::{
     fs::File,
+    future::pending,
     io,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
@@ -14,7 +15,7 @@ use std::{
 
 use rustix::io::ioctl_fionbio;
 use tokio::{
-    io::{Stdin, Stdout},
+    io::{Interest, Stdin, Stdout},
     net::unix::pipe::{Receiver, Sender},
 };
 use tokio_util::either::Either;
@@ -27,6 +28,18 @@ impl OwnStdio {
     pub fn input(&mut self) -> io::Result<Either<Receiver, Stdin>> {
         let polled = self.pollable(io::stdin().as_fd())?.map(Receiver::from_file_unchecked).transpose()?;
         Ok(polled.map_or_else(|| Either::Right(tokio::io::stdin()), Either::Left))
+    }
+
+    /// Ends once the client has closed stdin, even if some of what it wrote is still unread.
+    pub fn hangup(&mut self) -> io::Result<impl Future<Output = ()> + use<>> {
+        let input = self.input()?;
+        Ok(async move {
+            let Either::Left(pipe) = input else { return pending().await };
+            while pipe.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
+                // Waits for the next event, and leaves the bytes to their reader.
+                let _ = pipe.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+            }
+        })
     }
 
     pub fn output(&mut self) -> io::Result<Either<Sender, Stdout>> {

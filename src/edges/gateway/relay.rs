@@ -50,19 +50,31 @@ pub struct Relay {
     client_left: CancellationToken,
 }
 
-/// A message's place in line. Dropping it lets the next message go.
+/// A message's place in one line. Dropping it lets the next message go.
+#[derive(Default)]
 struct Place {
     ahead: Option<oneshot::Receiver<()>>,
     _behind: Option<oneshot::Sender<()>>,
-    _room: OwnedSemaphorePermit,
 }
 
 impl Place {
+    fn after(last: &mut Option<oneshot::Receiver<()>>) -> Self {
+        let (behind, next) = oneshot::channel();
+        Self { ahead: last.replace(next), _behind: Some(behind) }
+    }
+
     async fn turn(&mut self) {
         if let Some(ahead) = self.ahead.take() {
             let _ = ahead.await;
         }
     }
+}
+
+struct Ticket {
+    /// Kept while the server lists its tools, so that no decision made behind a slow listing grows stale.
+    to_decide: Place,
+    to_pass: Place,
+    room: OwnedSemaphorePermit,
 }
 
 fn read(line: &Line) -> Result<(Message<'_>, &[u8]), Refused<'_>> {
@@ -84,17 +96,19 @@ impl Relay {
 
     /// Returns at the end of the client's input.
     pub async fn hear_client(self: Arc<Self>, mut lines: Lines<impl AsyncRead + Unpin>) {
-        let (room, mut last) = (Arc::new(Semaphore::new(MAX_MESSAGE_BYTES)), None);
+        let (room, mut last_to_decide, mut last_to_pass) = (Arc::new(Semaphore::new(MAX_MESSAGE_BYTES)), None, None);
         while let Some(line) = lines.read().await {
             let bytes = if let Line::Whole(bytes) = &line { bytes.as_slice() } else { &[] };
             let envelope = Envelope::read(bytes);
             let cancelled = self.undecided.arrive(&envelope, bytes);
             let weight = bytes.len().clamp(MIN_WEIGHT, MAX_MESSAGE_BYTES) as u32;
-            let Ok(_room) = room.clone().acquire_many_owned(weight).await else { return };
-            let (_behind, next) = envelope.method.is_some().then(oneshot::channel).unzip();
-            let place = Place { ahead: next.and_then(|next| last.replace(next)), _behind, _room };
+            let Ok(room) = room.clone().acquire_many_owned(weight).await else { return };
+            let (to_decide, to_pass) = match envelope.method {
+                Some(_) => (Place::after(&mut last_to_decide), Place::after(&mut last_to_pass)),
+                None => Default::default(),
+            };
             let relay = self.clone();
-            self.tasks.spawn(async move { relay.pass(&line, place, &cancelled).await });
+            self.tasks.spawn(async move { relay.pass(&line, Ticket { to_decide, to_pass, room }, &cancelled).await });
         }
     }
 
@@ -105,10 +119,13 @@ impl Relay {
         self.tasks.wait().await;
     }
 
-    async fn pass(&self, line: &Line, mut place: Place, cancelled: &CancellationToken) {
+    async fn pass(&self, line: &Line, ticket: Ticket, cancelled: &CancellationToken) {
+        let Ticket { mut to_decide, to_pass: mut place, room } = ticket;
+        to_decide.turn().await;
         let (message, bytes) = match read(line) {
             Ok(read) => read,
             Err(Refused { envelope, reason }) => {
+                drop(to_decide);
                 let stop = self.gate.refuse(&envelope, &Ask::connect(), reason).await;
                 place.turn().await;
                 return self.deny(&envelope, &stop).await;
@@ -119,11 +136,13 @@ impl Relay {
             place.turn().await;
         }
         let fingerprint = || async { self.live.fingerprint(&self.gate, (&message, bytes), &mut &*self).await };
-        let passage: Passage = async { self.gate.decide(&message, &fingerprint().await?).await }.await;
+        let found = fingerprint().await;
+        drop(to_decide);
+        let passage: Passage = async { self.gate.decide(&message, &found?).await }.await;
         place.turn().await;
         let passage = match passage {
             Err(stop) if stop.needs_person() => {
-                drop(place);
+                drop((place, room));
                 let unheld = Stop::new(stop.reply.clone());
                 tokio::select! {
                     biased;
@@ -166,9 +185,10 @@ impl Relay {
             let text = String::from_utf8_lossy(&bytes).replace('\r', " ");
             drop(bytes);
             let message = Object::parse(&text);
-            if let Some(id) = message.as_ref().and_then(|it| it.text("id")).filter(|id| id.starts_with(&*OWN_ID)) {
+            let id = message.as_ref().map_or_else(|| Object::salvage(&text).text("id"), |it| it.text("id"));
+            if let Some(id) = id.filter(|id| id.starts_with(&*OWN_ID)) {
                 self.asked.lock().remove(&id).map(|asker| asker.send(text));
-            } else if let Some(text) = screen.message(message.as_ref()).await.or_drop(text) {
+            } else if let Some(text) = screen.outcome(screen.message(message.as_ref()).await, text) {
                 let _ = self.to_client.send(text.into()).await;
             }
         }

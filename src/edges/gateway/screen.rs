@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 
 use super::{
     audience::{Audience, LIST_CHANGED, SUBSCRIPTION_ID},
+    failure,
     gate::{Gate, Stop},
     live::Live,
     note,
@@ -22,6 +23,7 @@ use crate::{
     model::text::quoted,
 };
 
+pub const UNREADABLE: &str = "the MCP server's answer is unreadable";
 const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 pub enum Screened {
@@ -31,18 +33,11 @@ pub enum Screened {
     Unreadable,
 }
 
-impl Screened {
-    /// What to pass on, given the text that was screened.
-    pub fn or_drop(self, text: String) -> Option<String> {
-        match self {
-            Self::Unchanged => Some(text),
-            Self::Replaced(text) => Some(text),
-            Self::Unreadable => {
-                note(format_args!("dropped what the server sent, which is not one clear message: {}", quoted(&text)));
-                None
-            }
-        }
-    }
+/// The id of what was meant as a reply, if that much of it can be read.
+fn replied_to(text: &str) -> Option<&str> {
+    let start = Object::salvage(text);
+    let is_reply = start.raw("result").is_some() || (start.raw("jsonrpc").is_some() && start.raw("method").is_none());
+    start.raw("id").filter(|_| is_reply)
 }
 
 pub struct Screen<'a> {
@@ -52,6 +47,21 @@ pub struct Screen<'a> {
 }
 
 impl Screen<'_> {
+    /// What to pass on, given the text that was screened. A dropped reply becomes an error, so that nobody waits for it.
+    pub fn outcome(&self, screened: Screened, text: String) -> Option<String> {
+        match screened {
+            Screened::Unchanged => Some(text),
+            Screened::Replaced(text) => Some(text),
+            Screened::Unreadable => {
+                note(format_args!("dropped what the server sent, which is not one clear message: {}", quoted(&text)));
+                let id = replied_to(&text)?;
+                // It may have been a list of tools.
+                self.live.forget();
+                Some(failure(id, UNREADABLE))
+            }
+        }
+    }
+
     pub async fn text(&self, text: &str) -> Screened {
         self.message(Object::parse(text).as_ref()).await
     }
@@ -84,8 +94,13 @@ impl Screen<'_> {
 
     async fn filter(&self, message: &Object<'_>, result: &Object<'_>) -> Screened {
         let Some(listed) = result.items("tools") else { return Screened::Unreadable };
+        let count = listed.len();
         let listed: Vec<_> =
             listed.into_iter().filter_map(|json| Some((json, Definition::parse(json).ok()?))).collect();
+        if listed.len() < count {
+            // There is no telling which tool an unreadable definition is that of.
+            self.live.forget();
+        }
         let live = self.live.record(listed.iter().map(|(_, definition)| definition));
         let approved = match self.gate.approved().await {
             Ok(approved) => approved,

@@ -33,6 +33,7 @@ async fn write_lines(mut lines: mpsc::Receiver<Vec<u8>>, mut pipe: impl AsyncWri
 pub async fn run(gate: Gate, command: &[String], stop: impl Future<Output = ()>) -> Result<ExitCode> {
     let mut own = OwnStdio::default();
     let (input, output) = (own.input().doing("read stdin")?, own.output().doing("write to stdout")?);
+    let hangup = own.hangup().doing("read stdin")?;
     let (mut process, stdin, stdout) = Process::start(command)?;
     let ((to_server, for_server), (to_client, for_client)) = (mpsc::channel(QUEUED_LINES), mpsc::channel(QUEUED_LINES));
     let relay = Arc::new(Relay::new(gate, to_server.clone(), to_client.clone()));
@@ -48,8 +49,15 @@ pub async fn run(gate: Gate, command: &[String], stop: impl Future<Output = ()>)
     });
     let mut hearing = tokio::spawn(relay.clone().hear_client(Lines::new(input, MAX_MESSAGE_BYTES)));
     let client_leaves = async {
-        let _ = (&mut hearing).await;
+        // While the server does not read, neither does the gateway, so it might never reach the end of its input.
+        let is_all_read = tokio::select! {
+            _ = &mut hearing => true,
+            () = hangup => false,
+        };
         let closing = async {
+            if !is_all_read {
+                let _ = (&mut hearing).await;
+            }
             relay.drain().await;
             to_server.send(Vec::new()).await
         };

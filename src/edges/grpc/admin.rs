@@ -65,7 +65,7 @@ admin_service! {
         get_agent(GetRequest) -> AgentReply = entries::get::<Agent>;
         get_tool(GetRequest) -> ToolReply = entries::get::<Tool>;
         get_rule(GetRequest) -> RuleReply = entries::get::<Rule>;
-        get_mcp_server(GetRequest) -> McpServerReply = entries::get::<McpServer>;
+        get_mcp_server(GetRequest) -> McpServerReply = mcp::get;
         get_limit(GetRequest) -> LimitReply = entries::get::<Limit>;
         get_session(GetRequest) -> SessionReply = entries::get::<Session>;
         get_delegation(GetRequest) -> DelegationReply = entries::get::<Delegation>;

@@ -17,7 +17,15 @@ pub struct Object<'a>(Vec<(String, &'a RawValue)>);
 impl<'a> Object<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let mut reader = serde_json::Deserializer::from_str(text);
-        reader.deserialize_map(Self::default()).ok().filter(|_| reader.end().is_ok())
+        let mut object = Self::default();
+        reader.deserialize_map(&mut object).and_then(|()| reader.end()).ok().map(|()| object)
+    }
+
+    /// The members that come before the first fault in `text`.
+    pub fn salvage(text: &'a str) -> Self {
+        let mut object = Self::default();
+        let _ = serde_json::Deserializer::from_str(text).deserialize_map(&mut object);
+        object
     }
 
     /// Whether some parser could take another member for one of these.
@@ -69,17 +77,17 @@ impl<'a> Object<'a> {
     }
 }
 
-impl<'a> Visitor<'a> for Object<'a> {
-    type Value = Self;
+impl<'a> Visitor<'a> for &mut Object<'a> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'a>>(mut self, mut members: A) -> Result<Self, A::Error> {
+    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<(), A::Error> {
         while let Some(member) = members.next_entry()? {
             self.0.push(member);
         }
-        Ok(self)
+        Ok(())
     }
 }

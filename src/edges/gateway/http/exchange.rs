@@ -4,9 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Request, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout_at},
+};
 
 use super::{
     Proxy, Session,
@@ -30,19 +34,37 @@ use crate::{
 };
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Behind the mesh hook, a server takes these headers for Remit's word.
+const OWN_HEADERS: &str = "x-remit-";
+const NO_ROOM: &str = "The MCP message is refused: the gateway holds too many bytes of requests; try again later.";
 
-async fn read_body(body: Incoming) -> Result<Bytes, (StatusCode, String)> {
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_MESSAGE_BYTES).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err((StatusCode::PAYLOAD_TOO_LARGE, too_large())),
-        _ => Err((StatusCode::BAD_REQUEST, "The MCP message is refused: it did not arrive whole.".into())),
+/// Takes room as bytes arrive. It never waits for room, since requests that each hold some would wait for each other.
+async fn read_body(mut body: Incoming, room: &Semaphore) -> Result<(Bytes, SemaphorePermit<'_>), (StatusCode, String)> {
+    let cut_short = || (StatusCode::BAD_REQUEST, "The MCP message is refused: it did not arrive whole.".to_owned());
+    let take = |bytes: usize| {
+        room.try_acquire_many(bytes as u32).map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, NO_ROOM.to_owned()))
+    };
+    let (mut bytes, mut taken, deadline) = (Vec::new(), take(0)?, Instant::now() + BODY_TIMEOUT);
+    while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| cut_short())? {
+        let data = frame.map_err(|_| cut_short())?.into_data().unwrap_or_default();
+        if bytes.len() + data.len() > MAX_MESSAGE_BYTES {
+            return Err((StatusCode::PAYLOAD_TOO_LARGE, too_large()));
+        }
+        taken.merge(take(data.len())?);
+        bytes.extend_from_slice(&data);
     }
+    Ok((bytes.into(), taken))
+}
+
+fn forwarded(headers: &HeaderMap) -> HeaderMap {
+    let kept = headers.iter().filter(|(name, _)| *name != header::ORIGIN && !name.as_str().starts_with(OWN_HEADERS));
+    end_to_end(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 
 pub async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
     let admitted = proxy.guard.check(&head.headers).map_err(|reason| (StatusCode::FORBIDDEN, reason.to_owned()));
-    let body = match async { admitted.map(|()| read_body(body))?.await }.await {
+    let (body, _room) = match async { admitted.map(|()| read_body(body, &proxy.room))?.await }.await {
         Ok(body) => body,
         Err((status, reason)) => {
             let envelope = Envelope::default();
@@ -52,9 +74,9 @@ pub async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
     };
     let path = head.uri.path_and_query().map_or("/", |it| it.as_str());
     let request = HttpRequest { method: head.method.as_str(), path, headers: &head.headers, body: &body };
-    let mut headers = end_to_end(head.headers.clone());
-    headers.remove(header::ORIGIN);
-    let exchange = Exchange { session: proxy.session(&headers), proxy, headers, rejection: Mutex::default() };
+    let headers = forwarded(&head.headers);
+    let exchange =
+        Exchange { session: proxy.session(&headers), proxy: proxy.clone(), headers, rejection: Mutex::default() };
     let mut message = match request.read_mcp() {
         Ok(message) => message,
         Err(Refused { envelope, reason }) => {
@@ -68,7 +90,7 @@ pub async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
     }
     let audience = if head.method == Method::GET { Audience::of_session() } else { Audience::default() };
     audience.client_said(message.envelope.method.as_deref(), &body);
-    let Exchange { proxy, session, headers, .. } = exchange;
+    let Exchange { session, headers, .. } = exchange;
     let route = Route { changes: proxy.gate.changes(), proxy: proxy.clone(), session, audience };
     let relayed = match proxy.upstream.send(head.method.clone(), headers, body.clone()).await {
         // The server has nothing to say unasked, but the gateway does.

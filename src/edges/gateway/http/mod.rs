@@ -18,6 +18,8 @@ use crate::{
 };
 
 const MAX_CONNECTIONS: usize = 512;
+/// Of all requests together.
+const MAX_BUFFERED_BYTES: usize = 64 << 20;
 /// One that is forgotten costs its next call a listing.
 const REMEMBERED_SESSIONS: usize = 1024;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
@@ -27,6 +29,8 @@ struct Proxy {
     guard: Guard,
     upstream: Endpoint,
     sessions: Cache<blake3::Hash, Arc<Session>>,
+    /// A permit for each byte of a request that may still be buffered.
+    room: Semaphore,
 }
 
 /// What is kept of one client. A server may show each session, and each holder of a token, other tools.
@@ -55,7 +59,8 @@ pub async fn run(
     stop: impl Future<Output = ()>,
 ) -> Result<ExitCode> {
     let listener = TcpListener::bind(listen).await.doing(format_args!("listen on {listen}"))?;
-    let proxy = Arc::new(Proxy { gate, guard, upstream, sessions: Cache::new(REMEMBERED_SESSIONS) });
+    let (sessions, room) = (Cache::new(REMEMBERED_SESSIONS), Semaphore::new(MAX_BUFFERED_BYTES));
+    let proxy = Arc::new(Proxy { gate, guard, upstream, sessions, room });
     note(format_args!("listening on http://{}/mcp", listener.local_addr().doing("listen")?));
     tokio::select! {
         () = stop => {}

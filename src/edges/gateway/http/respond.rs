@@ -8,7 +8,6 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Incoming;
-use serde_json::json;
 use tokio::sync::watch;
 
 use super::{Proxy, Session};
@@ -16,9 +15,10 @@ use crate::{
     edges::{
         gateway::{
             audience::Audience,
+            failure,
             gate::Approved,
             note,
-            screen::{Screen, Screened},
+            screen::{Screen, Screened, UNREADABLE},
         },
         mcp::{
             endpoint::{JSON, read_text},
@@ -29,7 +29,6 @@ use crate::{
     model::{Error, Result},
 };
 
-const INTERNAL_ERROR: i32 = -32603;
 /// Headers that describe one connection or one framing of the body.
 const OF_ONE_HOP: [&str; 10] = [
     "connection",
@@ -73,8 +72,7 @@ pub fn bad_gateway(envelope: &Envelope<'_>, fault: &Error) -> Response {
     note(fault);
     let id = envelope.id.filter(|_| envelope.method.is_some());
     let (status, id) = id.map_or((StatusCode::BAD_GATEWAY, "null"), |id| (StatusCode::OK, id.get()));
-    let error = json!({"code": INTERNAL_ERROR, "message": fault.to_string()});
-    json(status, format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#))
+    json(status, failure(id, fault))
 }
 
 /// The way back to the client that made one request.
@@ -107,7 +105,10 @@ impl Route {
             Screened::Unreadable if !head.status.is_success() => text,
             Screened::Unreadable if head.status != StatusCode::OK || text.is_empty() => String::new(),
             screened => {
-                screened.or_drop(text).ok_or_else(|| Error::unavailable("the MCP server's answer is unreadable"))?
+                // Here the request's own id is known, which the answer may not have.
+                let is_readable = !matches!(screened, Screened::Unreadable);
+                let passed = self.screen().outcome(screened, text).filter(|_| is_readable);
+                passed.ok_or_else(|| Error::unavailable(UNREADABLE))?
             }
         };
         Ok(response(head.status, headers, whole(text)))
@@ -143,7 +144,7 @@ impl Route {
         };
         let Some(Event { fields, data }) = event else { return Ok(None) };
         let data = match data {
-            Some(text) if !text.is_empty() => self.screen().text(&text).await.or_drop(text),
+            Some(text) if !text.is_empty() => self.screen().outcome(self.screen().text(&text).await, text),
             // An event with no data gives the client an id to resume from.
             data => data,
         };
