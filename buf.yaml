@@ -15,6 +15,9 @@ lint:
     - RPC_REQUEST_RESPONSE_UNIQUE
     - RPC_REQUEST_STANDARD_NAME
     - RPC_RESPONSE_STANDARD_NAME
+  ignore_only:
+    # Envoy chose this name.
+    SERVICE_SUFFIX: [proto/envoy]
 breaking:
   use:
     - WIRE_JSON
