@@ -40,7 +40,8 @@ async fn an_expired_idempotency_key_is_forgotten() {
     server.stop().await;
     server.edit_store("rreceipt/", |stored| {
         let mut receipt = pb::Receipt::decode(stored.as_slice()).unwrap();
-        receipt.expires_at.as_mut().unwrap().seconds = 1;
+        // The receipts of start-up never expire.
+        receipt.expires_at.iter_mut().for_each(|time| time.seconds = 1);
         *stored = receipt.encode_to_vec();
     });
     server.resume();

@@ -3,14 +3,17 @@
 use super::Server;
 
 impl Server {
-    /// Edits the first value whose key starts with `prefix`.
-    pub fn edit_store(&self, prefix: impl AsRef<[u8]>, edit: impl FnOnce(&mut Vec<u8>)) {
+    /// Edits each value whose key starts with `prefix`.
+    pub fn edit_store(&self, prefix: impl AsRef<[u8]>, mut edit: impl FnMut(&mut Vec<u8>)) {
         let dir = self.data_dir().join("store");
         let db = sled::Config::new().path(&dir).flush_every_ms(None).open().unwrap();
-        let (key, value) = db.scan_prefix(prefix).next().unwrap().unwrap();
-        let mut value = value.to_vec();
-        edit(&mut value);
-        db.insert(key, value).unwrap();
+        let found: Vec<_> = db.scan_prefix(prefix).map(Result::unwrap).collect();
+        assert!(!found.is_empty());
+        for (key, value) in found {
+            let mut value = value.to_vec();
+            edit(&mut value);
+            db.insert(key, value).unwrap();
+        }
         db.flush().unwrap();
         drop(db);
         // sled's threads let go of its lock a little after the drop.
