@@ -17,12 +17,14 @@ pub async fn run(control: &Control, signing_key_lifetime: Duration) {
     }
 }
 
+/// A stale replica may not know that a window has been lengthened, and would forget usage that still counts.
 async fn sweep_ledger(control: &Control) -> Result<()> {
-    loop {
+    while control.registry.why_stale().is_none() {
         let snapshot = control.registry.snapshot();
         if !control.ledger.look(move |state| state.sweep(&snapshot, now())).await? {
-            return Ok(());
+            break;
         }
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
+    Ok(())
 }
