@@ -4,7 +4,7 @@
 //! Approval rules before it count unless it blocks. Buckets are each in order, so they need no merging:
 //! each is read only as far as the best such rule found so far.
 
-use std::{slice, sync::Arc};
+use std::slice;
 
 use smallvec::SmallVec;
 
@@ -33,19 +33,20 @@ pub fn ruling<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Ruling<'s> {
     combine(&rules.candidates(facts), |filed| filed.truth(facts))
 }
 
-pub fn combine<'s>(buckets: &[&'s [Arc<Filed<Rule>>]], mut truth: impl FnMut(&'s Filed<Rule>) -> Truth) -> Ruling<'s> {
+pub fn combine<'s>(buckets: &[&'s [Filed<Rule>]], mut truth: impl FnMut(&'s Filed<Rule>) -> Truth) -> Ruling<'s> {
     let mut settling: Option<(&Rule, Truth)> = None;
     let mut asking = SmallVec::<[(&Rule, Truth); 1]>::new();
     for bucket in buckets {
         for filed in *bucket {
-            let rule = &filed.item;
+            let rule = &*filed.item;
             if settling.is_some_and(|(earlier, _)| earlier.rank < rule.rank) {
                 break;
             }
-            match (truth(filed), rule.rank.effect) {
-                (Truth::False, _) | (Truth::Unknown, Effect::Allow) => {}
-                (truth, Effect::RequireApproval) => asking.push((rule, truth)),
-                (truth, Effect::Block | Effect::Allow) => settling = Some((rule, truth)),
+            match truth(filed) {
+                Truth::False => {}
+                Truth::Unknown if rule.rank.effect == Effect::Allow => {}
+                truth if rule.rank.effect == Effect::RequireApproval => asking.push((rule, truth)),
+                truth => settling = Some((rule, truth)),
             }
         }
     }
@@ -110,9 +111,9 @@ pub fn shadow_results(facts: &Facts<'_>, actual: Effect) -> Vec<pb::ShadowResult
 
 /// For stage 5: the first true BLOCK rule about capabilities, whose author has worded the refusal.
 pub fn capability_rule<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Option<&'s Rule> {
-    let blocks = |filed: &&Arc<Filed<Rule>>| {
+    let blocks = |filed: &&Filed<Rule>| {
         filed.reads_capabilities && filed.item.rank.effect == Effect::Block && filed.truth(facts) == Truth::True
     };
     let firsts = rules.candidates(facts).into_iter().filter_map(|bucket| bucket.iter().find(blocks));
-    firsts.map(|filed| &filed.item).min_by_key(|rule| &rule.rank)
+    firsts.map(|filed| &*filed.item).min_by_key(|rule| &rule.rank)
 }

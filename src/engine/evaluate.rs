@@ -94,8 +94,12 @@ pub fn step_into<'a, 'p>(mut cursor: Cursor<'a>, mut steps: &'p [Step]) -> (Foun
 
 impl<T: Conditional> Filed<T> {
     /// Only for a request that the index offered this to.
-    #[inline]
+    #[inline(always)]
     pub fn truth(&self, facts: &Facts<'_>) -> Truth {
+        if self.sieve.rules_out(facts) { Truth::False } else { self.evaluate(facts) }
+    }
+
+    fn evaluate(&self, facts: &Facts<'_>) -> Truth {
         match self.item.when() {
             Condition::And(children) => {
                 let open = children.iter().enumerate().filter(|(index, _)| Some(*index) != self.settled);

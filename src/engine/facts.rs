@@ -5,6 +5,7 @@ use std::cell::{Cell, OnceCell};
 use super::{
     document::{Cursor, Document},
     evaluate::{Seen, step_into},
+    sieve::Probed,
     subject::Subject,
     symbols::Symbol,
     tool::Tool,
@@ -27,6 +28,7 @@ pub struct Facts<'a> {
     pub marks: Option<&'a [&'a str]>,
     /// Set once a condition has asked for marks that it was not given.
     pub missed_marks: Cell<bool>,
+    pub probed: Probed,
     held: OnceCell<Vec<&'a str>>,
     authority: OnceCell<Vec<&'a str>>,
     /// Lookups by the path's fingerprint: many rules read the same few arguments.
@@ -51,6 +53,7 @@ impl<'a> Facts<'a> {
             now,
             marks: None,
             missed_marks: Cell::new(false),
+            probed: Probed::default(),
             held: OnceCell::new(),
             authority: OnceCell::new(),
             remembered,

@@ -7,7 +7,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Map, facts::Facts};
+use super::{
+    Map,
+    facts::Facts,
+    sieve::{Probes, Sieve},
+};
 use crate::model::{
     comparison::Comparison,
     condition::{Condition, Test},
@@ -18,7 +22,7 @@ use crate::model::{
 };
 
 /// Something with a condition and a place in an order.
-pub trait Conditional {
+pub trait Conditional: Clone {
     type Order: Ord;
 
     fn when(&self) -> &Condition;
@@ -49,21 +53,22 @@ impl Conditional for Limit {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Filed<T> {
-    pub item: T,
+    pub item: Arc<T>,
+    pub sieve: Sieve,
     /// The child of its top `and` that filing has already settled.
     pub settled: Option<usize>,
     pub reads_capabilities: bool,
 }
 
 /// In order.
-type Bucket<T> = Arc<Vec<Arc<Filed<T>>>>;
-pub type Candidates<'a, T> = SmallVec<[&'a [Arc<Filed<T>>]; 6]>;
+type Bucket<T> = Arc<Vec<Filed<T>>>;
+pub type Candidates<'a, T> = SmallVec<[&'a [Filed<T>]; 6]>;
 
 #[derive(Debug)]
 pub struct Index<T> {
-    by_id: Map<Name, Arc<Filed<T>>>,
+    by_id: Map<Name, Arc<T>>,
     everywhere: Bucket<T>,
     by_field: Vec<(TextField, Map<Name, Bucket<T>>)>,
 }
@@ -81,33 +86,35 @@ impl<T> Clone for Index<T> {
 }
 
 impl<T: Conditional> Index<T> {
-    pub fn insert(&mut self, id: Name, item: T) {
-        let settled = guard(item.when()).and_then(|(_, guard)| match item.when() {
-            Condition::And(children) => {
-                children.iter().position(|child| matches!(child, Condition::Test(test) if std::ptr::eq(test, guard)))
-            }
+    pub fn insert(&mut self, id: Name, item: T, probes: &mut Probes) {
+        let guard = guard(item.when()).map(|(_, test)| test);
+        let is_guard = |test: &Test| guard.is_some_and(|guard| std::ptr::eq(test, guard));
+        let settled = match item.when() {
+            Condition::And(children) => children.iter().position(|child| child.test().is_some_and(is_guard)),
             _ => None,
-        });
+        };
+        let needed = item.when().conjuncts().into_iter().filter_map(Condition::test);
+        let sieve = probes.sieve(needed.filter(|test| !is_guard(test)));
         let reads_capabilities = item.when().any_test(&|test| {
             matches!(test.field.list(), Some(ListField::AgentCapabilities | ListField::AuthorityCapabilities))
         });
-        let filed = Arc::new(Filed { item, settled, reads_capabilities });
+        let filed = Filed { item: Arc::new(item), sieve, settled, reads_capabilities };
         self.edit_buckets(&filed.item, |bucket, place| {
             if let Err(place) = place {
                 bucket.insert(place, filed.clone());
             }
         });
-        self.by_id.insert(id, filed);
+        self.by_id.insert(id, filed.item);
     }
 
     pub fn remove(&mut self, id: &str) {
-        let Some(filed) = self.by_id.remove(id) else { return };
-        self.edit_buckets(&filed.item, |bucket, place| drop(place.map(|place| bucket.remove(place))));
+        let Some(item) = self.by_id.remove(id) else { return };
+        self.edit_buckets(&item, |bucket, place| drop(place.map(|place| bucket.remove(place))));
         self.by_field.retain(|(_, buckets)| !buckets.is_empty());
     }
 
     /// Calls `edit` on each bucket where `item` belongs, with the result of searching for it there.
-    fn edit_buckets(&mut self, item: &T, edit: impl Fn(&mut Vec<Arc<Filed<T>>>, Result<usize, usize>)) {
+    fn edit_buckets(&mut self, item: &T, edit: impl Fn(&mut Vec<Filed<T>>, Result<usize, usize>)) {
         let edit = |bucket: &mut Bucket<T>| {
             let place = bucket.binary_search_by(|other| other.item.order().cmp(item.order()));
             edit(Arc::make_mut(bucket), place);
@@ -128,11 +135,11 @@ impl<T: Conditional> Index<T> {
     }
 
     pub fn get(&self, id: &str) -> Option<&T> {
-        self.by_id.get(id).map(|filed| &filed.item)
+        self.by_id.get(id).map(|item| &**item)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.by_id.values().map(|filed| &filed.item)
+        self.by_id.values().map(|item| &**item)
     }
 
     #[inline]

@@ -21,6 +21,7 @@ pub mod pipeline;
 pub mod reasons;
 pub mod records;
 pub mod session;
+pub mod sieve;
 pub mod snapshot;
 pub mod state;
 pub mod subject;

@@ -17,6 +17,7 @@ use super::{
     passport::Signers,
     records::Records,
     session::Session,
+    sieve::Probes,
     symbols::{Symbols, Tally},
     tool::Tool,
 };
@@ -80,6 +81,7 @@ pub struct Snapshot {
     pub rules: Index<Rule>,
     pub shadow_rules: Index<Rule>,
     pub limits: Index<Limit>,
+    pub probes: Probes,
     sessions: Map<Name, Arc<Session>>,
     delegations: Map<Name, Arc<Delegation>>,
     /// By name and by id.
@@ -143,12 +145,12 @@ impl Snapshot {
             }
             Item::Rule(rule) => match Rule::parse(rule, report)? {
                 Rule { enabled: false, .. } => {}
-                rule if rule.shadow => self.shadow_rules.insert(rule.rank.id.clone(), rule),
-                rule => self.rules.insert(rule.rank.id.clone(), rule),
+                rule if rule.shadow => self.shadow_rules.insert(rule.rank.id.clone(), rule, &mut self.probes),
+                rule => self.rules.insert(rule.rank.id.clone(), rule, &mut self.probes),
             },
             Item::Limit(limit) => match Limit::parse(limit, report)? {
                 Limit { enabled: false, .. } => {}
-                limit => self.limits.insert(limit.id.clone(), limit),
+                limit => self.limits.insert(limit.id.clone(), limit, &mut self.probes),
             },
             Item::ApiKey(key) => {
                 let key = ApiKey::compile(key, report)?;

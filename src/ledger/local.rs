@@ -11,7 +11,7 @@ use super::{Job, Ledger, Tell, next_commit};
 use crate::{
     engine::state::State,
     model::{Error, Result, error::Doing},
-    store::{Head, Store},
+    store::{Head, Store, priority::give_way_to_decisions},
 };
 
 #[derive(Default)]
@@ -42,7 +42,10 @@ impl LocalLedger {
         shared.inner.lock().state.load(stored.records).doing("load the ledger")?;
         let thread = thread::Builder::new().name("remit-ledger".into()).spawn({
             let shared = shared.clone();
-            move || shared.commit_until_closed(&*store, stored.head)
+            move || {
+                give_way_to_decisions();
+                shared.commit_until_closed(&*store, stored.head)
+            }
         });
         Ok(Self { shared, thread: Mutex::new(Some(thread.doing("start the ledger's thread")?)) })
     }

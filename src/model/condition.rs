@@ -65,6 +65,10 @@ impl Condition {
         }
     }
 
+    pub fn test(&self) -> Option<&Test> {
+        if let Self::Test(test) = self { Some(test) } else { None }
+    }
+
     pub fn children(&self) -> &[Self] {
         match self {
             Self::And(children) | Self::Or(children) => children,

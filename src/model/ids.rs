@@ -1,5 +1,6 @@
 //! Ids that Remit makes, and the names that users choose.
 
+use arrayvec::ArrayString;
 use ulid::{ULID_LEN, Ulid};
 
 use super::{text::quoted, time::Millis};
@@ -55,21 +56,19 @@ pub fn is_conventional_capability(id: &str) -> bool {
 }
 
 /// On the stack, since there is one for every call.
-pub struct DecisionId([u8; DECISION.len() + ULID_LEN]);
+pub struct DecisionId(ArrayString<{ DECISION.len() + ULID_LEN }>);
 
 impl DecisionId {
     #[inline]
     pub fn new(now: Millis) -> Self {
-        let mut id = Self([0; _]);
-        if let Some((prefix, rest)) = id.0.split_last_chunk_mut() {
-            prefix.copy_from_slice(DECISION.as_bytes());
-            ulid_at(now).array_to_str(rest);
-        }
-        id
+        let mut id = ArrayString::new();
+        id.push_str(DECISION);
+        id.push_str(ulid_at(now).array_to_str(&mut [0; ULID_LEN]));
+        Self(id)
     }
 
     #[inline]
     pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).unwrap_or_default()
+        &self.0
     }
 }

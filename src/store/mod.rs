@@ -6,7 +6,9 @@
 
 pub mod files;
 pub mod postgres;
+pub mod priority;
 pub mod sled;
+pub mod tls;
 
 use std::{ops::RangeInclusive, time::Duration};
 

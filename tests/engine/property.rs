@@ -56,7 +56,11 @@ impl Dice {
     }
 
     fn number(&mut self) -> Value {
-        self.pick(&[json!(-1), json!(0), json!(1), json!(1.0), json!(1.5)])
+        match self.below(3) {
+            // On both sides of the edges of a sieve's classes, and past its first and last.
+            0 => self.pick(&[-9.0, 0.25, 0.5, 0.75, 2.0, 2.9, 3.0, 3.1, 4.0, 1e9, 2e9, 1e12]).into(),
+            _ => self.pick(&[json!(-1), json!(0), json!(1), json!(1.0), json!(1.5)]),
+        }
     }
 
     fn value(&mut self, depth: usize) -> Value {

@@ -74,6 +74,12 @@ async fn a_check_that_is_empty_garbled_or_huge_is_denied_and_the_connection_live
     proxy.send(7_u64).await.fault(503, "decode");
     let padded = Check::request("tools/call", json!({"name": "echo", "arguments": {"pad": "x".repeat(5 << 20)}}));
     proxy.check(padded).await.blocked("INVALID_REQUEST", "over the limit");
-    proxy.check(Check::mcp(vec![b' '; 17 << 20])).await.fault(413, "too large");
+    proxy.check(Check::mcp(vec![b' '; 17 << 20])).await.fault(413, "larger than the limit");
+    let with_headers = |count| {
+        Check::call("echo")
+            .edit(|http| http.headers.extend((http.headers.len()..count).map(|n| (format!("x-{n}"), "".into()))))
+    };
+    proxy.check(with_headers(10_000)).await.allowed();
+    proxy.check(with_headers(10_001)).await.fault(503, "at most 10000 headers");
     proxy.check(Check::call("echo")).await.allowed();
 }

@@ -23,7 +23,7 @@ use super::{Caller, now, transaction::Transaction};
 use crate::{
     engine::{Settings, Snapshot},
     model::{Error, ErrorKind, Problem, Result, error::Doing},
-    store::{Head, Store},
+    store::{Head, Store, priority::give_way_to_decisions},
 };
 
 const MAX_WAITING_WRITES: usize = 4096;
@@ -127,6 +127,10 @@ impl Registry {
 }
 
 fn write_all(shared: &Published, queue: &mpsc::Receiver<Job>) {
+    // On a shared store, other replicas wait for this thread's lock.
+    if !shared.store.is_shared() {
+        give_way_to_decisions();
+    }
     let mut cleared = Instant::now();
     let is_any_due = || shared.snapshot.load().records.due(now()).next().is_some();
     loop {

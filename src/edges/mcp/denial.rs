@@ -4,7 +4,8 @@
 //! HTTP 200: a tool call with an error result, which reaches the model, and any other with a JSON-RPC error.
 
 use http::StatusCode;
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::to_string;
 
 use super::message::{Envelope, TOOLS_CALL};
 use crate::{
@@ -34,18 +35,20 @@ pub fn text(reply: &Reply<'_>) -> String {
 }
 
 /// For a program.
-pub fn details(reply: &Reply<'_>) -> Value {
-    let fields = [
-        ("decision", reply.decision.as_str_name()),
-        ("code", reply.code.as_str_name()),
-        ("reason", reply.reason),
-        ("rule_id", reply.rule_id),
-        ("decision_id", reply.decision_id),
-        ("approval_id", reply.approval_id),
-    ];
-    Value::Object(
-        fields.into_iter().filter(|(_, it)| !it.is_empty()).map(|(key, it)| (key.into(), it.into())).collect(),
-    )
+pub struct Details<'a>(pub &'a Reply<'a>);
+
+impl Serialize for Details<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let fields = [
+            ("decision", self.0.decision.as_str_name()),
+            ("code", self.0.code.as_str_name()),
+            ("reason", self.0.reason),
+            ("rule_id", self.0.rule_id),
+            ("decision_id", self.0.decision_id),
+            ("approval_id", self.0.approval_id),
+        ];
+        serializer.collect_map(fields.into_iter().filter(|(_, value)| !value.is_empty()))
+    }
 }
 
 pub fn http_status(reply: &Reply<'_>) -> StatusCode {
@@ -57,16 +60,18 @@ pub fn http_status(reply: &Reply<'_>) -> StatusCode {
 
 pub fn deny(envelope: &Envelope<'_>, reply: &Reply<'_>) -> Denial {
     // The id is copied as text: parsed, a long number would come back rounded.
-    let answer = |status, id: &str, key: &str, value: Value| Denial {
+    let answer = |status, id: &str, key: &str, value: String| Denial {
         status,
         body: format!(r#"{{"jsonrpc":"2.0","id":{id},"{key}":{value}}}"#),
     };
-    let error = || json!({"code": DENIED, "message": text(reply), "data": details(reply)});
+    let [text, details] = [to_string(&text(reply)), to_string(&Details(reply))].map(Result::unwrap_or_default);
+    let error = || format!(r#"{{"code":{DENIED},"message":{text},"data":{details}}}"#);
     let id = envelope.id.map(|id| id.get()).filter(|id| !id.starts_with(['{', '[']));
     match (id, envelope.method.as_deref()) {
         (Some(id), Some(TOOLS_CALL)) => {
-            let content = json!([{"type": "text", "text": text(reply)}]);
-            let result = json!({"resultType": "complete", "isError": true, "content": content, "_meta": {"remit": details(reply)}});
+            let content = format_args!(r#""content":[{{"type":"text","text":{text}}}]"#);
+            let result =
+                format!(r#"{{"resultType":"complete","isError":true,{content},"_meta":{{"remit":{details}}}}}"#);
             answer(StatusCode::OK, id, "result", result)
         }
         (Some(id), Some(_)) => answer(StatusCode::OK, id, "error", error()),

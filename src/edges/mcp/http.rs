@@ -1,8 +1,9 @@
 //! Reads a request of MCP's Streamable HTTP transport. It is decided by its body, whatever its content type
 //! claims, and headers that say something else get it refused.
 
+use std::borrow::Cow;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::HeaderMap;
 
 use super::message::{Message, Refused};
 
@@ -15,15 +16,26 @@ pub struct HttpRequest<'a> {
     pub method: &'a str,
     /// With its query.
     pub path: &'a str,
-    pub headers: &'a HeaderMap,
+    /// Names and values.
+    pub headers: &'a [(&'a [u8], &'a [u8])],
     pub body: &'a [u8],
 }
 
 impl<'a> HttpRequest<'a> {
+    #[inline]
+    fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        self.headers.iter().filter(|(it, _)| it.eq_ignore_ascii_case(name.as_bytes())).map(|(_, value)| *value)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.values(name).next().is_some()
+    }
+
     /// Every value of a header, as Envoy joins them.
-    pub fn header(&self, name: &str) -> Option<String> {
-        let values = self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-        values.map(|value| value.into_owned()).reduce(|joined, value| format!("{joined},{value}"))
+    pub fn header(&self, name: &str) -> Option<Cow<'a, str>> {
+        self.values(name)
+            .map(String::from_utf8_lossy)
+            .reduce(|joined, value| (joined.into_owned() + "," + &value).into())
     }
 
     pub fn path_and_query(&self) -> (&'a str, &'a str) {
@@ -32,14 +44,15 @@ impl<'a> HttpRequest<'a> {
 
     /// Refuses a request whose server would see other bytes than we do.
     pub fn check_plain(&self) -> Result<(), &'static str> {
-        let content_type =
-            self.header("content-type").unwrap_or_default().to_ascii_lowercase().replace(['"', ' ', '\t'], "");
-        let mut charsets = content_type.split([';', ',']).filter(|parameter| parameter.starts_with("charset"));
+        let content_type = self.header("content-type").unwrap_or_default();
+        let parameters = content_type.split([';', ',']).filter(|part| *part != "application/json");
+        let parameters = parameters.map(|part| part.to_ascii_lowercase().replace(['"', ' ', '\t'], ""));
+        let mut charsets = parameters.filter(|parameter| parameter.starts_with("charset"));
         if self.header("content-encoding").is_some_and(|it| !it.trim().eq_ignore_ascii_case("identity")) {
             Err("The body is compressed, so it cannot be checked; send it with no Content-Encoding.")
-        } else if charsets.any(|charset| !["charset=utf-8", "charset=utf8"].contains(&charset)) {
+        } else if charsets.any(|charset| !["charset=utf-8", "charset=utf8"].contains(&&*charset)) {
             Err("The body must be UTF-8, and its Content-Type names another charset.")
-        } else if self.headers.contains_key("upgrade") || self.headers.contains_key("sec-websocket-version") {
+        } else if self.has("upgrade") || self.has("sec-websocket-version") {
             Err("A connection that is upgraded could not be checked any more.")
         } else {
             Ok(())
@@ -50,13 +63,13 @@ impl<'a> HttpRequest<'a> {
         let refuse = |reason: &str| Refused::new(self.body, reason);
         self.check_plain().map_err(refuse)?;
         let (path, query) = self.path_and_query();
-        let has_session = self.headers.contains_key(SESSION_HEADER);
-        let is_new = has_session || self.headers.contains_key("mcp-protocol-version");
+        let has_session = self.has(SESSION_HEADER);
+        let is_new = || has_session || self.has("mcp-protocol-version");
         let is_old = match self.method {
-            "GET" => !is_new && path.trim_end_matches('/').ends_with("/sse"),
+            "GET" => !is_new() && path.trim_end_matches('/').ends_with("/sse"),
             _ => query.split('&').any(|pair| pair.starts_with("session_id=") || pair.starts_with("sessionId=")),
         };
-        let opens_stream = self.header("accept").is_some_and(|accept| accept.contains("text/event-stream"));
+        let opens_stream = || self.header("accept").is_some_and(|accept| accept.contains("text/event-stream"));
         match self.method {
             _ if is_old => Err(refuse(OLD_TRANSPORT)),
             // Of two, servers use either, so nobody could tell whose session this is.
@@ -68,7 +81,7 @@ impl<'a> HttpRequest<'a> {
                 self.check_mirrors(&message).map_err(refuse)?;
                 Ok(message)
             }
-            "GET" if self.body.is_empty() && opens_stream => Ok(Message::plumbing()),
+            "GET" if self.body.is_empty() && opens_stream() => Ok(Message::plumbing()),
             "DELETE" if self.body.is_empty() && has_session => Ok(Message::plumbing()),
             _ => Err(refuse("This is no MCP request: POST a message, GET an event stream, or DELETE a session.")),
         }
@@ -81,8 +94,9 @@ impl<'a> HttpRequest<'a> {
         }
         let Some((header, name)) = self.header("mcp-name").zip(message.name.as_ref()) else { return Ok(()) };
         let encoded = header.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?="));
-        match encoded.map_or(Ok(header.as_bytes().to_vec()), |encoded| BASE64_STANDARD.decode(encoded)) {
-            Ok(decoded) if decoded == name.as_bytes() => Ok(()),
+        match encoded.map(|encoded| BASE64_STANDARD.decode(encoded)) {
+            None if header == *name => Ok(()),
+            Some(Ok(decoded)) if decoded == name.as_bytes() => Ok(()),
             _ => Err("The Mcp-Name header differs from the name in the message."),
         }
     }

@@ -6,10 +6,9 @@ use quick_cache::sync::Cache;
 use sha2::{Digest, Sha256};
 
 use super::{
-    envoy::{CheckRequest, CheckResponse},
     plain,
     received::Received,
-    respond::{self, PASSPORT_HEADER},
+    respond::{self, Framed, PASSPORT_HEADER},
 };
 use crate::{
     control::{Caller, now, reply::Reply},
@@ -34,15 +33,15 @@ pub struct Hook {
     session_owners: Cache<[u8; 32], Name>,
 }
 
-fn mcp_server(snapshot: &Snapshot, received: &Received) -> Option<String> {
-    // A workload whose routes name it is no MCP server, whatever the Host header says.
-    let has_routes = snapshot.route_hosts.on(&received.destination).next().is_some();
-    let claimed = received.claimants(&snapshot.mcp_hosts).into_iter().next();
-    let claimed =
-        claimed.filter(|name| !has_routes || snapshot.mcp_hosts.on(&received.destination).any(|it| it == *name));
-    let named = received.mcp_server.as_deref().or(claimed)?;
+fn mcp_server(snapshot: &Snapshot, received: &Received<'_>) -> Option<Name> {
+    let named = received.mcp_server.or_else(|| {
+        // A workload whose routes name it is no MCP server, whatever the Host header says.
+        let has_routes = snapshot.route_hosts.on(received.destination).next().is_some();
+        let claimed = received.claimants(&snapshot.mcp_hosts).into_iter().next();
+        claimed.filter(|name| !has_routes || snapshot.mcp_hosts.on(received.destination).any(|it| it == *name))
+    })?;
     // A name that no server has must not be spliced into a key, where `crm__eu` would reach `crm`'s tools.
-    Some(snapshot.mcp_server(named).map_or_else(|| named.replace(['_', '/'], "?"), |server| server.name.to_string()))
+    Some(snapshot.mcp_server(named).map_or_else(|| named.replace(['_', '/'], "?").into(), |server| server.name.clone()))
 }
 
 impl Hook {
@@ -50,22 +49,16 @@ impl Hook {
         Self { shared, session_owners: Cache::new(REMEMBERED_SESSIONS) }
     }
 
-    pub async fn check(&self, caller: &Caller, request: CheckRequest) -> Result<CheckResponse> {
-        let received = Received::new(request);
-        let header = |name| received.headers.get(name).map_or("", |value| value.to_str().unwrap_or("(unreadable)"));
-        let call = Call {
-            request_id: header("x-request-id"),
-            principal: Some(&received.principal),
-            passport: header(PASSPORT_HEADER),
-            session_id: header("x-remit-session"),
-            delegation_id: header("x-remit-delegation"),
-            traceparent: header(TRACEPARENT),
-            ..Call::default()
-        };
-        let server = mcp_server(&self.shared.control.registry.current(), &received);
+    pub async fn check(&self, caller: &Caller, received: &Received<'_>) -> Result<Framed> {
+        let names = ["x-request-id", PASSPORT_HEADER, "x-remit-session", "x-remit-delegation", TRACEPARENT];
+        let [request_id, passport, session_id, delegation_id, traceparent] =
+            &names.map(|name| received.request().header(name).unwrap_or_default());
+        let principal = Some(received.principal);
+        let call = Call { request_id, principal, passport, session_id, delegation_id, traceparent, ..Call::default() };
+        let server = mcp_server(&self.shared.control.registry.current(), received);
         match server {
-            Some(server) => self.check_mcp(caller, call, &received, &server).await,
-            None => self.check_plain(caller, call, &received).await,
+            Some(server) => self.check_mcp(caller, call, received, &server).await,
+            None => self.check_plain(caller, call, received).await,
         }
     }
 
@@ -73,9 +66,9 @@ impl Hook {
         &self,
         caller: &Caller,
         call: Call<'_>,
-        received: &Received,
+        received: &Received<'_>,
         server: &str,
-    ) -> Result<CheckResponse> {
+    ) -> Result<Framed> {
         let (control, request) = (&self.shared.control, received.request());
         // A server that parses the id as a UUID takes it in either letter case.
         let session = request.header(SESSION_HEADER).map(|id| id.to_ascii_lowercase());
@@ -89,7 +82,7 @@ impl Hook {
                 return control.decide_one(caller, call, |reply| respond::deny(&reply, deny(&envelope, &reply))).await;
             }
         };
-        let (context, mut response) = (message.envelope.context().to_string(), None);
+        let (context, mut response) = (message.envelope.context(), None);
         for ask in &message.asks {
             let call = Call {
                 tool: &ask.key(server),
@@ -103,7 +96,7 @@ impl Hook {
                 .await?
             {
                 Ok(allowed) => response = Some(allowed),
-                Err(denied) => return Ok(*denied),
+                Err(denied) => return Ok(denied),
             }
         }
         response.ok_or_else(|| crate::model::Error::unavailable("the message asked for nothing"))
@@ -114,9 +107,9 @@ impl Hook {
         reply: &Reply<'_>,
         envelope: &Envelope<'_>,
         session: Option<[u8; 32]>,
-    ) -> Result<CheckResponse, Box<CheckResponse>> {
+    ) -> Result<Framed, Framed> {
         if reply.decision != Decision::Allow {
-            return Err(Box::new(respond::deny(reply, deny(envelope, reply))));
+            return Err(respond::deny(reply, deny(envelope, reply)));
         }
         if let Some(session) = session.filter(|session| !self.session_owners.contains_key(session)) {
             self.session_owners.insert(session, reply.agent.1.into());
@@ -132,7 +125,7 @@ impl Hook {
         }
     }
 
-    async fn check_plain(&self, caller: &Caller, call: Call<'_>, received: &Received) -> Result<CheckResponse> {
+    async fn check_plain(&self, caller: &Caller, call: Call<'_>, received: &Received<'_>) -> Result<Framed> {
         let (control, request) = (&self.shared.control, received.request());
         let respond = |reply: Reply<'_>| match reply.decision {
             Decision::Allow => respond::allow(&reply),
@@ -150,7 +143,7 @@ impl Hook {
                     .await
             }
             Err(reason) => {
-                let tool = plain::describe(received.host(), &request);
+                let tool = plain::describe(received.host, &request);
                 control.decide_one(caller, Call { tool: &tool, malformed: Some(reason), ..call }, respond).await
             }
         }

@@ -13,13 +13,19 @@ use std::{convert::Infallible, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use tokio_rustls::rustls::pki_types::CertificateDer;
-use tonic::{Status, server::Grpc};
-use tonic_prost::ProstCodec;
+use tonic::Status;
 use tower::{Service, service_fn};
 
-use self::{check::Hook, envoy::CheckRequest};
+use self::{
+    check::Hook,
+    received::{MAX_HEADERS, Received},
+};
 use super::{
-    grpc::{Boxed, Request, Response, Shared, auth, guarded},
+    grpc::{
+        Boxed, Request, Response, Shared, auth,
+        frames::{self, Messages},
+        guarded,
+    },
     server::connection::Handler,
 };
 use crate::control::Caller;
@@ -47,7 +53,7 @@ impl Mesh {
 
 impl Handler for Mesh {
     fn handle(&self, mut request: Request) -> BoxFuture<'static, Result<Response, Infallible>> {
-        request.extensions_mut().insert(self.admitted.clone());
+        self.admitted.clone().map(|caller| request.extensions_mut().insert(caller));
         self.service.clone().call(request)
     }
 
@@ -64,16 +70,14 @@ async fn serve(hook: Arc<Hook>, mut request: Request) -> Result<Response, Infall
     if request.uri().path() != CHECK {
         return Ok(Status::unimplemented("this listener serves only Envoy's Authorization/Check").into_http());
     }
-    let admitted = request.extensions_mut().remove::<Option<Caller>>().flatten();
-    let caller = match admitted.map_or_else(|| auth::authenticate(&hook.shared.control, request.headers()), Ok) {
-        Ok(caller) => caller,
-        Err(error) => return Ok(respond::fault_response(error.into())),
+    let served = async {
+        let admitted = request.extensions_mut().remove::<Caller>();
+        let caller = admitted.map_or_else(|| auth::authenticate(&hook.shared.control, request.headers()), Ok)?;
+        let mut messages = Messages::new(request.into_body(), hook.shared.limits.max_request_bytes);
+        let received = Received::decode(messages.only().await?).ok_or_else(|| {
+            Status::internal(format!("cannot decode the message as a CheckRequest with at most {MAX_HEADERS} headers"))
+        })?;
+        Ok(frames::single(hook.check(&caller, &received).await?))
     };
-    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(hook.shared.limits.max_request_bytes);
-    let check = service_fn(|request: tonic::Request<CheckRequest>| {
-        let (hook, caller) = (&hook, &caller);
-        async move { Ok(tonic::Response::new(hook.check(caller, request.into_inner()).await?)) }
-    });
-    let mut response = grpc.unary(check, request).await;
-    Ok(response.extensions_mut().remove::<Status>().map_or(response, respond::fault_response))
+    Ok(served.await.unwrap_or_else(respond::fault_response))
 }

@@ -27,8 +27,8 @@ pub fn describe(host: &str, request: &HttpRequest<'_>) -> String {
     format!("{} {}{} ", clip(request.method, 16), clip(host, 100), clip(request.path_and_query().0, 130))
 }
 
-pub fn read<'a>(snapshot: &Snapshot, received: &'a Received) -> Result<Plain<'a>, &'static str> {
-    let (host, request) = (received.host(), &received.request());
+pub fn read<'a>(snapshot: &Snapshot, received: &'a Received<'_>) -> Result<Plain<'a>, &'static str> {
+    let (host, request) = (received.host, &received.request());
     request.check_plain()?;
     let (path, query) = request.path_and_query();
     let segments = path_segments(path).ok_or("The path is ambiguous: it has //, . or .., or an encoded separator.")?;
@@ -44,7 +44,7 @@ pub fn read<'a>(snapshot: &Snapshot, received: &'a Received) -> Result<Plain<'a>
         return Err("Only a JSON body can be checked; send it with Content-Type: application/json.");
     }
     let query = read_query(query, arguments)?;
-    if query.contains_key("_method") || METHOD_OVERRIDES.iter().any(|name| request.headers.contains_key(*name)) {
+    if query.contains_key("_method") || METHOD_OVERRIDES.iter().any(|name| request.has(name)) {
         return Err("The request overrides its own method, so nobody can tell which route it takes.");
     }
     let context =
@@ -54,7 +54,7 @@ pub fn read<'a>(snapshot: &Snapshot, received: &'a Received) -> Result<Plain<'a>
 
 fn find_tool(
     snapshot: &Snapshot,
-    received: &Received,
+    received: &Received<'_>,
     method: &str,
     path: &[String],
 ) -> Result<Option<String>, &'static str> {

@@ -1,14 +1,17 @@
 //! The HTTP request inside a `CheckRequest`, and whether all of it is there.
 
-use http::{HeaderMap, HeaderName, HeaderValue};
-
-use super::envoy::{self, CheckRequest};
 use crate::{
     edges::mcp::http::HttpRequest,
-    engine::claims::Claims,
+    engine::{
+        claims::Claims,
+        wire::{self, Wire},
+    },
     model::route::{WORKLOAD_PREFIX, host_spellings},
 };
 
+const USUAL_HEADERS: usize = 32;
+/// Envoy passes on 100 unless it is told otherwise.
+pub const MAX_HEADERS: usize = 10_000;
 const PARTIAL_HEADER: &str = "x-envoy-auth-partial-body";
 const CUT: &str = "The proxy sent only part of the body; raise with_request_body.max_request_bytes, \
                    and set allow_partial_message to false.";
@@ -16,63 +19,111 @@ const MISSING: &str = "The proxy sent no body to check; set with_request_body in
 const MANGLED: &str = "The proxy sent the body as text, in which a \"!\" may stand for any byte; \
                        set with_request_body.pack_as_bytes to true.";
 
-pub struct Received {
-    pub principal: String,
-    pub destination: String,
+#[derive(Default)]
+pub struct Received<'a> {
+    pub principal: &'a str,
+    pub destination: &'a str,
     /// From the route's context extensions.
-    pub mcp_server: Option<String>,
-    pub headers: HeaderMap,
-    http: envoy::HttpRequest,
+    pub mcp_server: Option<&'a str>,
+    pub host: &'a str,
+    method: &'a str,
+    path: &'a str,
+    headers: Vec<(&'a [u8], &'a [u8])>,
+    /// Negative if Envoy does not know it.
+    size: i64,
+    text_body: &'a str,
+    raw_body: &'a [u8],
 }
 
-impl Received {
-    pub fn new(request: CheckRequest) -> Self {
-        let mut attributes = request.attributes.unwrap_or_default();
-        let mut http = attributes.request.and_then(|request| request.http).unwrap_or_default();
-        let joined = std::mem::take(&mut http.headers).into_iter().map(|(name, value)| (name, value.into_bytes()));
-        let raw = http.header_map.take().into_iter().flat_map(|map| map.headers);
-        let raw = raw.map(|it| (it.key, if it.raw_value.is_empty() { it.value.into_bytes() } else { it.raw_value }));
-        let headers = joined.chain(raw).filter_map(|(name, value)| {
-            // A value that cannot be read must still count as there.
-            let value = HeaderValue::try_from(value).unwrap_or(HeaderValue::from_static("(unreadable)"));
-            Some((HeaderName::try_from(name).ok()?, value))
-        });
-        let mut map = HeaderMap::new();
-        let all_fit = headers.into_iter().all(|(name, value)| map.try_append(name, value).is_ok());
-        Self {
-            principal: attributes.source.unwrap_or_default().principal,
-            destination: attributes.destination.unwrap_or_default().principal,
-            mcp_server: attributes.context_extensions.remove("mcp_server"),
-            headers: map,
-            // No method matches anything, so a request with headers that we could not keep is denied.
-            http: if all_fit { http } else { envoy::HttpRequest::default() },
+/// Calls `read` on each field of a message.
+#[inline]
+fn each<'a>(message: Wire<'a>, mut read: impl FnMut(u32, Wire<'a>) -> Option<()>) -> Option<()> {
+    wire::fields(message.bytes()?).try_for_each(|field| field.and_then(|(number, value)| read(number, value)))
+}
+
+/// Calls `read` on each field with this number.
+fn within<'a>(message: Wire<'a>, wanted: u32, mut read: impl FnMut(Wire<'a>) -> Option<()>) -> Option<()> {
+    each(message, |number, value| if number == wanted { read(value) } else { Some(()) })
+}
+
+/// A map's entry, or a `HeaderValue`, whose value is in field 2 or 3.
+#[inline]
+fn pair(message: Wire<'_>) -> Option<(&[u8], &[u8])> {
+    let mut pair: (&[u8], &[u8]) = (&[], &[]);
+    each(message, |number, value| {
+        match number {
+            1 => pair.0 = value.bytes()?,
+            2 | 3 => pair.1 = value.bytes()?,
+            _ => {}
         }
+        Some(())
+    })?;
+    Some(pair)
+}
+
+impl<'a> Received<'a> {
+    /// Reads an encoded `CheckRequest` in place. The numbers are those in `proto/envoy`.
+    pub fn decode(message: &'a [u8]) -> Option<Self> {
+        let mut received = Self { headers: Vec::with_capacity(USUAL_HEADERS), ..Self::default() };
+        within(Wire::Bytes(message), 1, |attributes| {
+            each(attributes, |number, value| received.set_attribute(number, value))
+        })?;
+        Some(received)
     }
 
-    pub fn host(&self) -> &str {
-        &self.http.host
+    fn set_attribute(&mut self, number: u32, value: Wire<'a>) -> Option<()> {
+        match number {
+            1 => within(value, 4, |principal| principal.text().map(|it| self.principal = it))?,
+            2 => within(value, 4, |principal| principal.text().map(|it| self.destination = it))?,
+            4 => within(value, 2, |http| each(http, |number, value| self.set_http(number, value)))?,
+            10 => {
+                if let (b"mcp_server", name) = pair(value)? {
+                    self.mcp_server = Some(str::from_utf8(name).ok()?);
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn set_http(&mut self, number: u32, value: Wire<'a>) -> Option<()> {
+        match (number, value) {
+            (2, _) => self.method = value.text()?,
+            (3, _) => self.add_header(value)?,
+            (4, _) => self.path = value.text()?,
+            (5, _) => self.host = value.text()?,
+            (9, Wire::Varint(size)) => self.size = size.cast_signed(),
+            (9, _) => return None,
+            (11, _) => self.text_body = value.text()?,
+            (12, _) => self.raw_body = value.bytes()?,
+            (13, _) => within(value, 1, |header| self.add_header(header))?,
+            _ => {}
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn add_header(&mut self, header: Wire<'a>) -> Option<()> {
+        self.headers.push(pair(header)?);
+        (self.headers.len() <= MAX_HEADERS).then_some(())
     }
 
     /// Who has claimed this request's destination. Its certificate is trusted over the Host header, which the
     /// caller chooses: once a workload's id is claimed, the header counts for nothing there.
-    pub fn claimants<'a>(&self, claims: &'a Claims) -> Vec<&'a str> {
+    pub fn claimants<'c>(&self, claims: &'c Claims) -> Vec<&'c str> {
         let by_workload: Vec<_> =
-            claims.on(&self.destination).filter(|_| self.destination.starts_with(WORKLOAD_PREFIX)).collect();
+            claims.on(self.destination).filter(|_| self.destination.starts_with(WORKLOAD_PREFIX)).collect();
         if by_workload.is_empty() {
-            host_spellings(self.host()).flat_map(|host| claims.on(&host)).collect()
+            host_spellings(self.host).flat_map(|host| claims.on(&host)).collect()
         } else {
             by_workload
         }
     }
 
     pub fn request(&self) -> HttpRequest<'_> {
-        let envoy::HttpRequest { method, path, body, raw_body, .. } = &self.http;
-        HttpRequest {
-            method,
-            path,
-            headers: &self.headers,
-            body: if raw_body.is_empty() { body.as_bytes() } else { raw_body },
-        }
+        let body = if self.raw_body.is_empty() { self.text_body.as_bytes() } else { self.raw_body };
+        HttpRequest { method: self.method, path: self.path, headers: &self.headers, body }
     }
 
     /// Refuses a body that is not, byte for byte, the one that the server will get.
@@ -81,13 +132,12 @@ impl Received {
         let length = request.header("content-length").map(|length| length.trim().parse().unwrap_or(usize::MAX));
         let is_marked = request.header(PARTIAL_HEADER).is_some_and(|partial| partial != "false");
         if request.body.is_empty() {
-            let is_expected =
-                ["POST", "PUT", "PATCH"].contains(&request.method) || self.headers.contains_key("transfer-encoding");
-            let is_missing = length.map_or(is_expected, |length| length > 0) || self.http.size > 0;
+            let is_expected = ["POST", "PUT", "PATCH"].contains(&request.method) || request.has("transfer-encoding");
+            let is_missing = length.map_or(is_expected, |length| length > 0) || self.size > 0;
             return if is_missing || is_marked { Err(MISSING) } else { Ok(()) };
         }
         request.check_plain()?;
-        let size = usize::try_from(self.http.size).unwrap_or(usize::MAX);
+        let size = usize::try_from(self.size).unwrap_or(usize::MAX);
         // When a chunk ends exactly at the limit, Envoy says that nothing was cut: only the JSON can tell.
         let ends_early =
             || serde_json::from_slice::<serde::de::IgnoredAny>(request.body).is_err_and(|error| error.is_eof());
@@ -97,6 +147,6 @@ impl Received {
         {
             return Err(CUT);
         }
-        if self.http.body.contains('!') { Err(MANGLED) } else { Ok(()) }
+        if self.text_body.contains('!') { Err(MANGLED) } else { Ok(()) }
     }
 }

@@ -1,5 +1,7 @@
 //! `CheckResponse`s.
 
+use std::borrow::Cow;
+
 use http::StatusCode;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use prost::Message;
@@ -19,25 +21,36 @@ use crate::{
 };
 
 pub const PASSPORT_HEADER: &str = "x-remit-passport";
+const USUAL_BYTES: usize = 1024;
 const DECISION_HEADER: &str = "x-remit-decision-id";
 /// An agent's name may hold any character, and a header may not.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
+/// A `CheckResponse` in its gRPC frame.
+pub type Framed = Vec<u8>;
+
+fn framed(status: RpcStatus, response: HttpResponse) -> Framed {
+    let message = CheckResponse { status: Some(status), http_response: Some(response) };
+    let mut framed = Vec::with_capacity(USUAL_BYTES);
+    frames::push(&mut framed, |out| message.encode_raw(out));
+    framed
+}
+
 fn header(key: &str, value: &str) -> HeaderValueOption {
-    let value = utf8_percent_encode(value, ESCAPED).to_string();
+    let value = Cow::from(utf8_percent_encode(value, ESCAPED)).into_owned();
     HeaderValueOption { header: Some(HeaderValue { key: key.into(), value, raw_value: Vec::new() }) }
 }
 
 /// These headers overwrite any that the caller sent, so the server can trust them.
-pub fn allow(reply: &Reply<'_>) -> CheckResponse {
+pub fn allow(reply: &Reply<'_>) -> Framed {
     let (name, id) = reply.agent;
     let headers =
         vec![header("x-remit-agent", name), header("x-remit-agent-id", id), header(DECISION_HEADER, reply.decision_id)];
     let changes = OkHttpResponse { headers, headers_to_remove: vec![PASSPORT_HEADER.into()] };
-    CheckResponse { status: Some(RpcStatus::default()), http_response: Some(HttpResponse::OkResponse(changes)) }
+    framed(RpcStatus::default(), HttpResponse::OkResponse(changes))
 }
 
-pub fn deny(reply: &Reply<'_>, denial: Denial) -> CheckResponse {
+pub fn deny(reply: &Reply<'_>, denial: Denial) -> Framed {
     let code =
         if reply.code == crate::model::pb::Code::Unavailable { Code::Unavailable } else { Code::PermissionDenied };
     denied(&Status::new(code, reply.code.as_str_name()), denial, Some(header(DECISION_HEADER, reply.decision_id)))
@@ -45,7 +58,7 @@ pub fn deny(reply: &Reply<'_>, denial: Denial) -> CheckResponse {
 
 /// The denial of a request that is not MCP.
 pub fn plain_denial(reply: &Reply<'_>) -> Denial {
-    let (status, mut body) = (denial::http_status(reply), denial::details(reply));
+    let (status, mut body) = (denial::http_status(reply), json!(denial::Details(reply)));
     let summary = [("error".into(), denial::text(reply).into()), ("status".into(), status.as_u16().into())];
     if let Some(body) = body.as_object_mut() {
         body.extend(summary);
@@ -53,16 +66,16 @@ pub fn plain_denial(reply: &Reply<'_>) -> Denial {
     Denial { status, body: body.to_string() }
 }
 
-fn denied(status: &Status, denial: Denial, extra: Option<HeaderValueOption>) -> CheckResponse {
+fn denied(status: &Status, denial: Denial, extra: Option<HeaderValueOption>) -> Framed {
     let response = DeniedHttpResponse {
         status: Some(HttpStatus { code: denial.status.as_u16().into() }),
         headers: [header("content-type", "application/json")].into_iter().chain(extra).collect(),
         body: denial.body,
     };
-    CheckResponse {
-        status: Some(RpcStatus { code: status.code().into(), message: status.message().into() }),
-        http_response: Some(HttpResponse::DeniedResponse(response)),
-    }
+    framed(
+        RpcStatus { code: status.code().into(), message: status.message().into() },
+        HttpResponse::DeniedResponse(response),
+    )
 }
 
 /// What would have been a gRPC error, as a successful call that denies.
@@ -71,8 +84,5 @@ pub fn fault_response(status: Status) -> Response {
         if status.code() == Code::OutOfRange { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::SERVICE_UNAVAILABLE };
     let error = format!("The proxy could not get a decision from Remit: {}", status.message());
     let body = json!({"error": error, "status": http_status.as_u16()}).to_string();
-    let (message, mut framed) =
-        (denied(&status, Denial { status: http_status, body }, None).encode_to_vec(), Vec::new());
-    frames::push(&mut framed, |out| out.extend(message));
-    frames::single(framed)
+    frames::single(denied(&status, Denial { status: http_status, body }, None))
 }

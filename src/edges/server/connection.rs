@@ -85,7 +85,8 @@ impl Connection {
             None => socket,
         };
         let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
+        // Answers are small, so one plain write costs less than a vectored one.
+        builder.http1().writev(false).timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
         builder
             .http2()
             .timer(TokioTimer::new())

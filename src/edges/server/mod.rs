@@ -40,6 +40,7 @@ use super::{
 use crate::{
     control::{Control, observe::Observer, signing, startup, upkeep},
     model::{Result, error::Doing},
+    store::priority::give_way_to_decisions,
 };
 
 const ADMIN_THREADS: usize = 2;
@@ -55,6 +56,7 @@ pub fn run(settings: &ServerSettings) -> Result<()> {
         .worker_threads(ADMIN_THREADS)
         .max_blocking_threads(MAX_BLOCKING_THREADS)
         .thread_name("remit-admin")
+        .on_thread_start(give_way_to_decisions)
         .enable_all()
         .build()
         .doing("start the admin runtime")?;

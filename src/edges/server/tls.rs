@@ -20,7 +20,7 @@ use tokio_rustls::{
 use super::settings::ServerSettings;
 use crate::{
     model::{Error, Result, error::Doing, text::without_bom},
-    store::postgres::crypto_provider,
+    store::tls::crypto_provider,
 };
 
 /// Polling the content works however files are replaced: in place, by rename, or by Kubernetes' symlinks.

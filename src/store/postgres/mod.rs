@@ -12,10 +12,7 @@ use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 use tokio_postgres::{Row, types::Type};
 
 use self::database::{CHANNEL, Connection};
-pub use self::{
-    database::Database,
-    target::{Target, crypto_provider},
-};
+pub use self::{database::Database, target::Target};
 use super::{Build, Commit, Delta, Head, Store};
 use crate::model::{Error, ErrorKind, Result};
 

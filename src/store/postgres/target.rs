@@ -13,7 +13,10 @@ use tokio_rustls::rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 
-use crate::model::{Result, error::Doing};
+use crate::{
+    model::{Result, error::Doing},
+    store::tls::crypto_provider,
+};
 
 #[derive(Clone)]
 pub struct Target {
@@ -26,11 +29,6 @@ impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("postgres://...")
     }
-}
-
-#[expect(deprecated, reason = "the alternative, AWS-LC, takes minutes to build")]
-pub fn crypto_provider() -> Arc<CryptoProvider> {
-    Arc::new(crypto::ring::default_provider())
 }
 
 impl Target {

@@ -73,7 +73,8 @@ pub async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
         }
     };
     let path = head.uri.path_and_query().map_or("/", |it| it.as_str());
-    let request = HttpRequest { method: head.method.as_str(), path, headers: &head.headers, body: &body };
+    let pairs: Vec<_> = head.headers.iter().map(|(name, value)| (name.as_ref(), value.as_bytes())).collect();
+    let request = HttpRequest { method: head.method.as_str(), path, headers: &pairs, body: &body };
     let headers = forwarded(&head.headers);
     let exchange =
         Exchange { session: proxy.session(&headers), proxy: proxy.clone(), headers, rejection: Mutex::default() };
@@ -84,7 +85,7 @@ pub async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
             return exchange.deny(&envelope, &stop).await;
         }
     };
-    message.traceparent = message.traceparent.or_else(|| request.header("traceparent"));
+    message.traceparent = message.traceparent.or_else(|| request.header("traceparent").map(Into::into));
     if let Err(stop) = exchange.decide(&message, &body).await {
         return exchange.deny(&message.envelope, &stop).await;
     }
