@@ -16,7 +16,7 @@ use super::{
 use crate::model::{
     Report,
     condition::Condition,
-    ids::Name,
+    ids::{Id, Name, check_id},
     pb::{self, Code},
     report::Placed,
     time::Millis,
@@ -27,12 +27,12 @@ pub const MAX_CHAIN: usize = 16;
 
 #[derive(Debug)]
 pub struct Delegation {
-    pub id: Name,
-    pub delegate: Name,
+    pub id: Id,
+    pub delegate: Id,
     /// Empty when a person delegates.
-    delegator_agent: Name,
+    delegator_agent: Id,
     delegator_person: Name,
-    pub parent_id: Name,
+    pub parent_id: Id,
     pub version: u64,
     pub capabilities: SymbolSet,
     /// Sorted. Empty means any tool.
@@ -56,11 +56,11 @@ impl Delegation {
         let mut tool_ids: Box<[Name]> = stored.tool_ids.iter().map(Name::from).collect();
         tool_ids.sort();
         Some(Self {
-            id: stored.id.as_str().into(),
-            delegate: stored.delegate.as_str().into(),
-            delegator_agent: stored.delegator_agent.as_str().into(),
+            id: report.check("id", check_id(&stored.id))?,
+            delegate: report.check("delegate", check_id(&stored.delegate))?,
+            delegator_agent: report.check("delegator_agent", check_id(&stored.delegator_agent))?,
             delegator_person: stored.delegator_person.as_str().into(),
-            parent_id: stored.parent_id.as_str().into(),
+            parent_id: report.check("parent_id", check_id(&stored.parent_id))?,
             capabilities: stored.capabilities.iter().map(|id| symbols.intern(id)).collect(),
             version: stored.version,
             tool_ids,
@@ -91,7 +91,7 @@ impl Delegation {
 pub fn chain<'s>(snapshot: &'s Snapshot, id: &str, delegate: &str, now: Millis) -> Result<Chain<'s>, &'static str> {
     let (mut chain, mut id, mut delegate) = (Chain::new(), id, delegate);
     while chain.len() < MAX_CHAIN {
-        let delegation = snapshot.delegation(id).filter(|delegation| delegation.delegate == delegate);
+        let delegation = snapshot.delegation(id).filter(|delegation| delegation.delegate == *delegate);
         let delegation =
             delegation.ok_or("The delegation, or one before it, is unknown, revoked or another agent's.")?;
         if delegation.expires <= now {

@@ -9,7 +9,11 @@ use quick_cache::{Weighter, sync::Cache};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use crate::model::{ids::Name, pb, time::Millis};
+use crate::model::{
+    ids::{Id, check_id},
+    pb,
+    time::Millis,
+};
 
 const ISSUER: &str = "remit";
 const ALGORITHM: &str = "EdDSA";
@@ -45,10 +49,10 @@ impl Claims {
 
 /// What a good signature vouches for. Whether that still holds is checked on every call.
 pub struct Verified {
-    pub agent_id: Name,
+    pub agent_id: Id,
     pub epoch: u64,
     expires: Millis,
-    signer: Name,
+    signer: Id,
 }
 
 #[derive(Clone)]
@@ -61,7 +65,7 @@ impl Weighter<String, Arc<Verified>> for BySize {
 }
 
 pub struct Signer {
-    pub id: Name,
+    pub id: Id,
     pub key: SigningKey,
     pub created: Millis,
     /// [`Millis::NEVER`] until it is replaced.
@@ -94,12 +98,12 @@ impl Signers {
         let key = SigningKey::try_from(stored.private_key.as_slice()).map_err(|_| "is not an Ed25519 seed")?;
         let (created, expires) =
             (stored.created_at.map(Millis::from).unwrap_or_default(), Millis::expiry(stored.expires_at));
-        self.keys.push(Arc::new(Signer { id: stored.id.as_str().into(), key, created, expires }));
+        self.keys.push(Arc::new(Signer { id: check_id(&stored.id)?, key, created, expires }));
         Ok(())
     }
 
     pub fn remove(&mut self, id: &str) {
-        self.keys.retain(|signer| signer.id != id);
+        self.keys.retain(|signer| signer.id != *id);
     }
 
     pub fn live(&self, now: Millis) -> impl Iterator<Item = &Signer> {
@@ -138,14 +142,14 @@ impl Signers {
         let (signed, signature) = token.rsplit_once('.')?;
         let (header, claims) = signed.split_once('.')?;
         let header = part::<Header>(header).filter(|header| header.alg == ALGORITHM)?;
-        let signer = self.live(now).find(|signer| signer.id == header.kid)?;
+        let signer = self.live(now).find(|signer| signer.id == *header.kid)?;
         signer
             .key
             .verify_strict(signed.as_bytes(), &Signature::from_slice(&BASE64.decode(signature).ok()?).ok()?)
             .ok()?;
         let Claims { sub, epoch, exp, .. } = part(claims)?;
         let expires = Millis(exp.saturating_mul(1000));
-        let passport = Arc::new(Verified { agent_id: sub.into(), epoch, expires, signer: signer.id.clone() });
+        let passport = Arc::new(Verified { agent_id: check_id(&sub).ok()?, epoch, expires, signer: signer.id });
         self.verified.insert(token.to_owned(), passport.clone());
         Some(passport)
     }

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::model::{
     Report, builtins,
-    ids::{self, Name},
+    ids::{self, Id, Name},
     limit::Limit,
     mcp::CAPABILITY_PREFIX,
     resource::{Item, Kind, Stored},
@@ -82,8 +82,8 @@ pub struct Snapshot {
     pub shadow_rules: Index<Rule>,
     pub limits: Index<Limit>,
     pub probes: Probes,
-    sessions: Map<Name, Arc<Session>>,
-    delegations: Map<Name, Arc<Delegation>>,
+    sessions: Map<Id, Arc<Session>>,
+    delegations: Map<Id, Arc<Delegation>>,
     /// By name and by id.
     mcp_servers: Map<Name, Arc<McpServer>>,
     /// Agents' names by identity, MCP servers' names by host, and tools' keys by their route's host.
@@ -157,14 +157,14 @@ impl Snapshot {
                 self.keys.insert(key.secret, Arc::new(key));
             }
             Item::Session(stored) => {
-                let session = Session::compile(stored, &mut self.symbols, report);
+                let session = Session::compile(stored, &mut self.symbols, report)?;
                 self.holders.add(session.grants.selected.as_slice());
-                self.sessions.insert(session.id.clone(), Arc::new(session));
+                self.sessions.insert(session.id, Arc::new(session));
             }
             Item::Delegation(stored) => {
                 let delegation = Delegation::compile(stored, &mut self.symbols, report)?;
                 self.holders.add(delegation.capabilities.as_slice());
-                self.delegations.insert(delegation.id.clone(), Arc::new(delegation));
+                self.delegations.insert(delegation.id, Arc::new(delegation));
             }
             Item::SigningKey(key) => report.check("private_key", self.signers.insert(key))?,
             Item::Receipt(_) => {}

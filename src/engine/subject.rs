@@ -29,7 +29,7 @@ pub fn identify<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Sta
     let passport = (!call.passport.is_empty()).then(|| snapshot.signers.verify(call.passport, now));
     let claimed = call.principal.map_or(call.agent, |principal| snapshot.identities.on(principal).next().unwrap_or(""));
     let name = match (claimed, &passport, call.principal) {
-        ("", Some(passport), _) => &passport.as_ref().map_err(|reason| invalid(reason))?.agent_id,
+        ("", Some(passport), _) => passport.as_ref().map_err(|reason| invalid(reason))?.agent_id.as_str(),
         ("", None, Some("")) => return Err(invalid("The request has neither a client certificate nor a passport.")),
         ("", None, Some(principal)) => {
             return Err(Answer::new(Code::AgentUnknown, format!("No agent has the identity {}.", quoted(principal))));
@@ -45,7 +45,7 @@ pub fn identify<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Sta
         agent.ok_or_else(|| Answer::new(Code::AgentUnknown, format!("No agent is called {}.", quoted(name))))?;
     match passport.transpose().map_err(invalid)? {
         None if agent.require_passport && !call.proven => Err(invalid("This agent must send a passport.")),
-        Some(passport) if passport.agent_id != agent.id => Err(invalid("The passport is another agent's.")),
+        Some(passport) if passport.agent_id != *agent.id => Err(invalid("The passport is another agent's.")),
         // While it is suspended, stage 3 has the more useful answer.
         Some(passport) if passport.epoch != agent.passport_epoch && !agent.suspended => {
             Err(invalid("The passport ended when the agent was suspended or its key replaced; handshake again."))
@@ -78,7 +78,7 @@ impl<'s> Subject<'s> {
             return Err(Answer::new(Code::AgentSuspended, "The agent is suspended."));
         }
         let session = (!call.session_id.is_empty()).then(|| {
-            let live = snapshot.session(call.session_id).filter(|it| it.agent_id == agent.id && it.expires > now);
+            let live = snapshot.session(call.session_id).filter(|it| it.agent_id == *agent.id && it.expires > now);
             live.ok_or(Answer::new(Code::SessionInvalid, "The session is unknown, expired, closed or another agent's."))
         });
         let session = session.transpose()?;

@@ -3,7 +3,10 @@
 //! Memory is the truth, so a job runs at once on the caller's thread. One thread commits whatever has changed,
 //! again and again: every job that ran during one commit shares the next.
 
-use std::{sync::Arc, thread};
+use std::{
+    sync::{Arc, mpsc},
+    thread,
+};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -13,6 +16,9 @@ use crate::{
     model::{Error, Result, error::Doing},
     store::{Head, Store, priority::give_way_to_decisions},
 };
+
+/// Jobs, and how the commit that they waited for went.
+type Committed = (Vec<Box<dyn Job>>, Result<()>);
 
 #[derive(Default)]
 struct Inner {
@@ -40,11 +46,22 @@ impl LocalLedger {
     pub fn open(store: Box<dyn Store>) -> Result<Self> {
         let (stored, shared) = (store.load()?, Arc::new(Shared::default()));
         shared.inner.lock().state.load(stored.records).doing("load the ledger")?;
+        let (committed, to_tell) = mpsc::channel::<Committed>();
+        let tell = move || {
+            for (jobs, outcome) in to_tell {
+                jobs.into_iter().for_each(|job| job.finish(outcome.clone()));
+            }
+        };
+        // Apart from the thread that commits, which gives way, and so would be interrupted after each answer.
+        let teller =
+            thread::Builder::new().name("remit-answers".into()).spawn(tell).doing("start the ledger's thread")?;
         let thread = thread::Builder::new().name("remit-ledger".into()).spawn({
             let shared = shared.clone();
             move || {
                 give_way_to_decisions();
-                shared.commit_until_closed(&*store, stored.head)
+                shared.commit_until_closed(&*store, stored.head, &committed);
+                drop(committed);
+                drop(teller.join());
             }
         });
         Ok(Self { shared, thread: Mutex::new(Some(thread.doing("start the ledger's thread")?)) })
@@ -87,7 +104,7 @@ impl Drop for LocalLedger {
 }
 
 impl Shared {
-    fn commit_until_closed(&self, store: &dyn Store, mut head: Head) {
+    fn commit_until_closed(&self, store: &dyn Store, mut head: Head, committed: &mpsc::Sender<Committed>) {
         let mut inner = self.inner.lock();
         while inner.failure.is_none() {
             let known = head;
@@ -103,7 +120,7 @@ impl Shared {
             inner.committing = true;
             let outcome = MutexGuard::unlocked(&mut inner, || {
                 let outcome = store.write(known, &mut |_| Ok(commit.take()));
-                waiting.into_iter().for_each(|job| job.finish(outcome.clone()));
+                drop(committed.send((waiting, outcome.clone())));
                 outcome
             });
             inner.committing = false;

@@ -19,6 +19,13 @@ pub const MAX_NAME_BYTES: usize = 256;
 /// A name or key. Most are short enough to sit inline, with no pointer to follow.
 pub type Name = smol_str::SmolStr;
 
+/// An id that Remit made, or none. It is too long to sit inside a [`Name`], and a call may compare a dozen.
+pub type Id = ArrayString<32>;
+
+pub fn check_id(id: &str) -> Result<Id, String> {
+    Id::from(id).map_err(|_| format!("{} is not the id of anything", quoted(id)))
+}
+
 pub fn ulid_at(now: Millis) -> Ulid {
     Ulid::from_parts(now.0.unsigned_abs(), rand::random())
 }
@@ -56,12 +63,12 @@ pub fn is_conventional_capability(id: &str) -> bool {
 }
 
 /// On the stack, since there is one for every call.
-pub struct DecisionId(ArrayString<{ DECISION.len() + ULID_LEN }>);
+pub struct DecisionId(Id);
 
 impl DecisionId {
     #[inline]
     pub fn new(now: Millis) -> Self {
-        let mut id = ArrayString::new();
+        let mut id = Id::new();
         id.push_str(DECISION);
         id.push_str(ulid_at(now).array_to_str(&mut [0; ULID_LEN]));
         Self(id)

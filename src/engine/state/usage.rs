@@ -145,7 +145,7 @@ fn entry(limit: &Limit, facts: &Facts<'_>) -> Result<Entry, String> {
     for (name, field) in &limit.per {
         let value: std::borrow::Cow<'_, str> = match field {
             Per::Everyone => "".into(),
-            Per::Session => facts.subject.session.map_or(&agent.id, |session| &session.id).as_str().into(),
+            Per::Session => facts.subject.session.map_or(agent.id.as_str(), |session| &session.id).into(),
             Per::Field(field) => match facts.value(field) {
                 Seen::Text(text) => text.into(),
                 Seen::Number(number) => number.to_string().into(),
