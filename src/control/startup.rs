@@ -10,10 +10,13 @@ use super::{
     review,
     transaction::Transaction,
 };
-use crate::model::{Result, pb, scope::Scope};
+use crate::model::{Error, Result, pb, scope::Scope};
 
 const ADMIN_KEY_RECEIPT: &str = "admin key";
 const BUNDLE_RECEIPT: &str = "start-up bundle";
+const REMEMBERED_BUNDLES: usize = 100;
+const SUPERSEDED: &str = "a replica has since started with a later one, which this would undo; give the later bundle, \
+                          or to go back to this one, `remit apply` it first";
 
 /// Makes a key with every scope, in place of the last one made this way, whose id it returns. `secret` has put
 /// it somewhere safe first, so a crash cannot leave a key that nobody has.
@@ -55,16 +58,26 @@ pub async fn ensure_first_key(
 }
 
 /// Applies `bundle` unless it is the one last given this way, so that a restart undoes no later change.
+/// Replicas share that memory, so one that restarts with a bundle that the others have left behind is refused.
 pub async fn apply_if_new(registry: &Registry, bundle: pb::Bundle) -> Result<Written<Option<pb::ApplyReply>>> {
     let request_sha256 = Sha256::digest(bundle.encode_to_vec()).to_vec();
+    let is_shared = registry.store().is_shared();
     let written = registry.write(Caller::system(), move |transaction| {
-        let last = transaction.draft.get::<pb::Receipt>(BUNDLE_RECEIPT);
-        if last.is_some_and(|last| last.request_sha256 == request_sha256) {
+        let last = transaction.draft.get::<pb::Receipt>(BUNDLE_RECEIPT).unwrap_or_default();
+        if last.request_sha256 == request_sha256 {
             return Ok(None);
         }
         review::tests::require_passing(&bundle, &transaction.base.settings)?;
         let reply = bundle::apply(transaction, pb::ApplyRequest { bundle: Some(bundle), ..Default::default() })?;
-        transaction.put(pb::Receipt { id: BUNDLE_RECEIPT.into(), request_sha256, ..Default::default() }, true);
+        let is_earlier = last.reply.chunks(request_sha256.len()).any(|earlier| earlier == request_sha256);
+        if is_shared && is_earlier && transaction.changes().iter().any(|change| change.before != change.after) {
+            return Err(Error::invalid("bundle", SUPERSEDED));
+        }
+        // The receipt's reply holds the digests of earlier bundles, newest first.
+        let mut earlier = [last.request_sha256, last.reply].concat();
+        earlier.truncate(REMEMBERED_BUNDLES * request_sha256.len());
+        transaction
+            .put(pb::Receipt { id: BUNDLE_RECEIPT.into(), request_sha256, reply: earlier, ..Default::default() }, true);
         Ok(Some(reply))
     });
     written.await

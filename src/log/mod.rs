@@ -154,7 +154,8 @@ impl Shared {
             let result = writer.write(&mut taken).and_then(|()| writer.sync(closing));
             self.report(writer.last_number(), &result);
             if closing {
-                return result;
+                let lost = |error| format!("{error}; the records of the last {} decisions are lost", taken.count());
+                return result.map_err(|error| if taken.count() > 0 { Error::unavailable(lost(error)) } else { error });
             }
         }
     }

@@ -42,7 +42,7 @@ async fn a_silent_server_means_block_and_no_call_is_sent_twice() {
     let recovers =
         async || eventually("a call passes", async || decider.decide(refund(1)).await.code() == Code::Allowed).await;
     recovers().await;
-    server.signal("STOP");
+    server.freeze().await;
     for reply in join_all([decider.decide(refund(900)), decider.decide(refund(900))]).await {
         assert_eq!((reply.decision(), reply.code()), (Decision::Block, Code::Unavailable));
     }

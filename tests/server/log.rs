@@ -88,3 +88,15 @@ async fn decisions_are_unavailable_only_while_the_log_cannot_be_written() {
     let logged = column(&server.admin().all("ListDecisions", json!({"code": "ALLOWED"})).await, "decision_id");
     assert_eq!(logged.len(), replies.iter().filter(|reply| reply.code() == Code::Allowed).count());
 }
+
+#[tokio::test]
+async fn a_stop_while_the_log_cannot_be_written_says_what_is_lost() {
+    let mut server = with_small_log().await;
+    let mut stream = server.admin().stream().await.unwrap();
+    fs::rename(server.data_dir().join("decisions"), server.data_dir().join("away")).unwrap();
+    stream.repeat(&shop::refund(1), 600).await;
+    eventually("health says so", async || !server.is_serving("remit.v1.DecideService").await).await;
+    server.signal("TERM");
+    assert!(!server.exited().await.success());
+    assert!(server.stderr().contains("decisions are lost"), "{}", server.stderr());
+}

@@ -209,6 +209,15 @@ impl Server {
         assert!(sent.unwrap().success());
     }
 
+    /// SIGSTOP reaches one thread, which stops the others only once it gets to run.
+    pub async fn freeze(&self) {
+        self.signal("STOP");
+        let is_stopped =
+            |task: fs::DirEntry| fs::read_to_string(task.path().join("stat")).is_ok_and(|it| it.contains(") T "));
+        let tasks = || fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        super::eventually("every thread has stopped", async || tasks().all(is_stopped)).await;
+    }
+
     /// SIGTERM, which must end in a clean exit.
     pub async fn stop(&mut self) {
         self.signal("TERM");

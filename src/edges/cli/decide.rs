@@ -97,6 +97,9 @@ pub struct Decide {
     /// The URL or host:port that the call will reach
     #[arg(long)]
     destination: Option<String>,
+    /// The revision of a write that the decision must meet
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    min_revision: u64,
 }
 
 impl Decide {
@@ -115,6 +118,7 @@ impl Decide {
             arguments_json: self.arguments.clone().unwrap_or_default(),
             context: context.transpose()?.map(json::to_struct),
             destination: self.destination.clone().unwrap_or_default(),
+            min_revision: self.min_revision,
             ..Default::default()
         })
     }

@@ -32,6 +32,9 @@ pub struct Location {
     /// Its store: sled, or a postgres:// URL [default: sled]
     #[arg(long)]
     store: Option<String>,
+    /// A file with the database's password, if it is in neither the URL nor PGPASSWORD
+    #[arg(long, value_name = "FILE")]
+    store_password_file: Option<String>,
 }
 
 impl Location {
@@ -40,6 +43,7 @@ impl Location {
             config: self.config,
             data_dir: self.data_dir,
             store: self.store,
+            store_password_file: self.store_password_file,
             ..Flags::default()
         })
     }
@@ -47,7 +51,8 @@ impl Location {
     pub async fn recover_admin_key(self) -> Result<()> {
         let settings = self.settings()?;
         if !data_dir::has_store(&settings) {
-            let message = format!("{} holds no store; give the server's --data-dir", settings.data_dir.display());
+            let message =
+                format!("{} holds no store; give the server's --data-dir or --store", settings.data_dir.display());
             return Err(Error::new(ErrorKind::NotFound, "", message));
         }
         let registry =

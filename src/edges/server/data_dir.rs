@@ -20,6 +20,8 @@ use crate::{
     },
 };
 
+/// An empty file that marks a replica's directory.
+const REPLICA: &str = "replica";
 const MIN_ADMIN_KEY_BYTES: usize = 24;
 const MAX_SEGMENT_BYTES: u64 = 32 << 20;
 /// Retention deletes whole segments, so a small log needs small ones.
@@ -35,12 +37,22 @@ pub fn write_admin_key(data_dir: &Path) -> Result<String> {
     files::write_private(&admin_key(data_dir), format!("{secret}\n").as_bytes()).map(|_| secret)
 }
 
+/// [`write_admin_key`] for an empty store. A replica's file may hold the only key to another database.
+pub fn write_first_admin_key(data_dir: &Path) -> Result<String> {
+    let path = admin_key(data_dir);
+    if path.exists() && data_dir.join(REPLICA).exists() {
+        let advice = "is from another deployment, and the database is empty; check --store, or move the file away";
+        return Err(Error::invalid("store", format!("{} {advice}", path.display())));
+    }
+    write_admin_key(data_dir)
+}
+
 pub fn log_dir(settings: &ServerSettings) -> PathBuf {
     settings.data_dir.join("decisions")
 }
 
 pub fn has_store(settings: &ServerSettings) -> bool {
-    settings.store.0.is_some() || settings.data_dir.join("store").is_dir()
+    settings.store.0.is_some() || ["store", REPLICA].iter().any(|name| settings.data_dir.join(name).exists())
 }
 
 /// The secret that the operator has chosen for the admin key, if any.
@@ -65,12 +77,22 @@ pub struct Stores {
 
 pub fn stores(settings: &ServerSettings) -> Result<Stores> {
     files::create_private_dir(&settings.data_dir)?;
+    // A wrong --store would otherwise start afresh, with none of the suspensions and spent budgets.
+    let refuse_if = |name: &str, advice: &str| match settings.data_dir.join(name).exists() {
+        true => {
+            Err(Error::invalid("store", format!("{} {advice}, or another --data-dir", settings.data_dir.display())))
+        }
+        false => Ok(()),
+    };
     let Some(target) = &settings.store.0 else {
+        refuse_if(REPLICA, "is a replica's directory; give its --store")?;
         let open = |name| SledStore::open(&settings.data_dir.join(name)).map(Box::new);
         return Ok(Stores { registry: open("store")?, ledger: open("ledger")? });
     };
+    refuse_if("store", "holds a sled store, which only backup and restore can move; give --store sled")?;
     let password = settings.store_password_file.as_deref().map(files::read_text).transpose()?;
     let database = Database::connect(target, password.or(env::var("PGPASSWORD").ok()))?;
+    files::write_private(&settings.data_dir.join(REPLICA), &[])?;
     Ok(Stores {
         registry: Box::new(PostgresStore::registry(&database)),
         ledger: Box::new(PostgresStore::ledger(&database)),

@@ -159,7 +159,7 @@ async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<Bu
     let (data_dir, given) = (settings.data_dir.clone(), data_dir::given_admin_key(settings)?);
     let path = given.is_none().then(|| data_dir::admin_key(&data_dir).to_string_lossy().into_owned());
     if startup::ensure_first_key(&control.registry, move || {
-        given.map_or_else(|| data_dir::write_admin_key(&data_dir), Ok)
+        given.map_or_else(|| data_dir::write_first_admin_key(&data_dir), Ok)
     })
     .await?
     {

@@ -8,7 +8,7 @@ use super::{
     cluster::Cluster,
     fleet::{ADMIN_KEY, Fleet, lookup, on, refusal, start_together},
 };
-use crate::support::{Api, assert_mentions, column, eventually, shop};
+use crate::support::{Api, Launch, assert_mentions, column, eventually, shop};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -58,4 +58,48 @@ async fn a_newer_schema_is_refused_by_new_and_running_replicas() {
         api.comes_to(lookup(), "UNAVAILABLE").await;
         eventually("it logs why", async || replica.stderr().contains("version 99")).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_wrong_store_neither_starts_afresh_nor_overwrites_the_admin_key() {
+    let (cluster, other) = (Cluster::start(), Cluster::start());
+    let cases = [
+        (Launch::default(), on(&cluster.url()), "holds a sled store"),
+        (on(&cluster.url()), Launch::default(), "a replica's directory"),
+        (on(&other.url()), on(&other.url()), "the database is empty"),
+    ];
+    for (right, wrong, cause) in cases {
+        let mut server = right.start();
+        let key = server.admin_key();
+        server.stop().await;
+        other.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+        server.launch = wrong;
+        assert!(!server.try_resume().expect_err(cause).success());
+        assert_mentions(&server.stderr(), &[cause]);
+        assert_eq!(server.admin_key(), key);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_replica_that_restarts_with_an_earlier_bundle_gives_no_grant_back() {
+    let (cluster, mut narrower) = (Cluster::start(), shop::bundle());
+    narrower["agents"].as_array_mut().unwrap().iter_mut().for_each(|agent| agent["tools"] = json!([]));
+    let with = |name, bundle: &serde_json::Value| {
+        on(&cluster.url())
+            .env("REMIT_ADMIN_KEY", ADMIN_KEY)
+            .flags(&["--bundle", &cluster.file(name, bundle.to_string())])
+    };
+    let mut old = with("old.json", &shop::bundle()).start();
+    let new = with("new.json", &narrower).start();
+    let api = Api::new(new.grpc(), ADMIN_KEY);
+    old.stop().await;
+    assert!(!old.try_resume().expect_err("the earlier bundle is refused").success());
+    assert_mentions(&old.stderr(), &["a later one", "remit apply"]);
+    assert_eq!(api.outcome(shop::refund(10)).await, "TOOL_NOT_AUTHORIZED");
+
+    api.apply(shop::bundle()).await;
+    old.resume();
+    assert_eq!(Api::new(old.grpc(), ADMIN_KEY).outcome(shop::refund(10)).await, "ALLOWED");
 }

@@ -83,7 +83,7 @@ settings! {
     tls_key: Option<PathBuf> = "off",
     /// PEM certificates, one of which must have signed every client's certificate (mTLS)
     tls_client_ca: Option<PathBuf> = "off",
-    /// Serve without TLS on addresses other than loopback, as behind a mesh that adds its own
+    /// Serve, and call the approval webhook, without TLS beyond loopback, as in a mesh that adds its own
     allow_plaintext: bool = "false",
     /// A bundle to apply at start-up, if it differs from the last one given this way
     bundle: Option<PathBuf> = "off",
