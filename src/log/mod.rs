@@ -6,6 +6,7 @@
 pub mod logged;
 pub mod query;
 pub mod record;
+mod reserve;
 pub mod segment;
 pub mod verify;
 mod writer;
@@ -151,7 +152,7 @@ impl Shared {
         let mut taken = Entries::default();
         loop {
             let closing = self.take(&mut taken);
-            let result = writer.write(&mut taken).and_then(|()| writer.sync(closing));
+            let result = writer.write(&mut taken).and(writer.sync(closing));
             self.report(writer.last_number(), &result);
             if closing {
                 let lost = |error| format!("{error}; the records of the last {} decisions are lost", taken.count());

@@ -12,6 +12,7 @@ use super::{
     Entries, Mirror, Retention,
     logged::Logged,
     record::Entry,
+    reserve::Reserve,
     segment::{self, Link, Segment, Tail},
 };
 use crate::{
@@ -20,6 +21,8 @@ use crate::{
 };
 
 const BLOCK_BYTES: usize = 128 << 10;
+/// More than the fastest decisions come to between two writes.
+const RESERVE_BYTES: u64 = 4 << 20;
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Writer {
@@ -31,6 +34,7 @@ pub struct Writer {
     current: Option<(File, u64)>,
     unsynced_since: Option<Instant>,
     block: Vec<u8>,
+    reserve: Reserve,
     mirror: Option<Mirror>,
     /// Lines that stdout has not taken yet.
     lines: Vec<u8>,
@@ -55,6 +59,7 @@ impl Writer {
             current: None,
             unsynced_since: None,
             block: Vec::new(),
+            reserve: Reserve::hold(dir.with_extension("reserve"), RESERVE_BYTES.min(retention.segment_bytes) as usize),
             mirror,
             lines: Vec::new(),
             _lock: lock,
@@ -70,6 +75,15 @@ impl Writer {
 
     /// Removes from `entries` all that it could write.
     pub fn write(&mut self, entries: &mut Entries) -> Result<()> {
+        let mut result = self.write_blocks(entries);
+        if result.is_err() && self.reserve.give_up() {
+            result = self.write_blocks(entries);
+        }
+        let lines = self.write_lines().doing("write the decision log to stdout");
+        result.and_then(|()| self.reserve.take_back()).and(lines)
+    }
+
+    fn write_blocks(&mut self, entries: &mut Entries) -> Result<()> {
         let (mut index, mut records) = (entries.index.as_slice(), entries.bytes.as_slice());
         let mut result = Ok(());
         while !index.is_empty() && result.is_ok() {
@@ -86,7 +100,7 @@ impl Writer {
         let written = (entries.index.len() - index.len(), entries.bytes.len() - records.len());
         entries.index.drain(..written.0);
         entries.bytes.drain(..written.1);
-        result.and(self.write_lines().doing("write the decision log to stdout"))
+        result
     }
 
     fn write_lines(&mut self) -> io::Result<()> {

@@ -123,8 +123,6 @@ impl Store for SledStore {
         failure.clone().map_or(Ok(()), Err)?;
         let Some(commit) = build(None)? else { return Ok(()) };
         self.commit(&commit).map_err(|error| {
-            // sled shows an I/O error in its debug form.
-            let error = io::Error::from(error);
             let message = format!(
                 "cannot write to the store in {}: {error}. Nothing acknowledged is lost; fix the disk and restart Remit",
                 self.dir.display()

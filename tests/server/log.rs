@@ -80,8 +80,12 @@ async fn decisions_are_unavailable_only_while_the_log_cannot_be_written() {
     eventually("health says so", async || !server.is_serving("remit.v1.DecideService").await).await;
     assert_has(&stream.ask(&shop::refund(1)).await, json!({"decision": "BLOCK", "code": "UNAVAILABLE"}));
 
+    let reserve = dir.with_extension("reserve");
+    assert!(!reserve.exists(), "its room goes to the records that wait");
+
     fs::rename(&away, &dir).unwrap();
     eventually("health recovers", async || server.is_serving("").await).await;
+    assert!(fs::metadata(reserve).unwrap().len() > 0);
     replies.extend(stream.repeat(&shop::refund(1), 1).await);
     assert_eq!(replies[600].code(), Code::Allowed);
     server.admin().verified().await;
