@@ -4,32 +4,44 @@ use std::{fs, path::PathBuf};
 
 use crate::model::{Result, error::Doing};
 
+#[derive(PartialEq)]
+enum State {
+    /// There was no room for it at start-up, though there may be for a log.
+    Absent,
+    Held,
+    /// It was given up, and nothing more may be decided until it is held again.
+    Owed,
+}
+
 pub struct Reserve {
     path: PathBuf,
     bytes: usize,
-    is_held: bool,
-    /// It was given up, and nothing more may be decided until it is held again.
-    is_owed: bool,
+    state: State,
 }
 
 impl Reserve {
-    /// A disk that has no room for it now may still have room for a log.
     pub fn hold(path: PathBuf, bytes: usize) -> Self {
-        let mut reserve = Self { path, bytes, is_held: false, is_owed: false };
-        reserve.is_held = reserve.fill().is_ok();
+        let is_there = fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() == bytes as u64);
+        let mut reserve = Self { path, bytes, state: State::Absent };
+        if is_there || reserve.fill().is_ok() {
+            reserve.state = State::Held;
+        }
         reserve
     }
 
     /// Says whether that freed anything.
     pub fn give_up(&mut self) -> bool {
-        self.is_owed |= self.is_held;
-        std::mem::take(&mut self.is_held) && fs::remove_file(&self.path).is_ok()
+        if self.state != State::Held {
+            return false;
+        }
+        self.state = State::Owed;
+        fs::remove_file(&self.path).is_ok()
     }
 
     pub fn take_back(&mut self) -> Result<()> {
-        if self.is_owed {
+        if self.state == State::Owed {
             self.fill()?;
-            (self.is_held, self.is_owed) = (true, false);
+            self.state = State::Held;
         }
         Ok(())
     }

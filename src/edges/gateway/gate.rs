@@ -134,7 +134,7 @@ impl Gate {
         pb::DecideRequest {
             tool: ask.key(&self.server),
             arguments_json: ask.arguments.to_string(),
-            context: serde_json::from_str(&envelope.context()).ok().as_ref().map(json::to_struct),
+            context: envelope.context().as_object().map(json::to_struct),
             ..Default::default()
         }
     }

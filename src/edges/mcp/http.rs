@@ -44,13 +44,12 @@ impl<'a> HttpRequest<'a> {
 
     /// Refuses a request whose server would see other bytes than we do.
     pub fn check_plain(&self) -> Result<(), &'static str> {
-        let content_type = self.header("content-type").unwrap_or_default();
-        let parameters = content_type.split([';', ',']).filter(|part| *part != "application/json");
-        let parameters = parameters.map(|part| part.to_ascii_lowercase().replace(['"', ' ', '\t'], ""));
-        let mut charsets = parameters.filter(|parameter| parameter.starts_with("charset"));
+        let content_type =
+            self.header("content-type").unwrap_or_default().to_ascii_lowercase().replace(['"', ' ', '\t'], "");
+        let mut charsets = content_type.split([';', ',']).filter(|parameter| parameter.starts_with("charset"));
         if self.header("content-encoding").is_some_and(|it| !it.trim().eq_ignore_ascii_case("identity")) {
             Err("The body is compressed, so it cannot be checked; send it with no Content-Encoding.")
-        } else if charsets.any(|charset| !["charset=utf-8", "charset=utf8"].contains(&&*charset)) {
+        } else if charsets.any(|charset| !["charset=utf-8", "charset=utf8"].contains(&charset)) {
             Err("The body must be UTF-8, and its Content-Type names another charset.")
         } else if self.has("upgrade") || self.has("sec-websocket-version") {
             Err("A connection that is upgraded could not be checked any more.")

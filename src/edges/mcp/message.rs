@@ -94,9 +94,9 @@ impl<'a> Envelope<'a> {
         fields.map_or_else(Self::default, |Fields { id, method }| Self { id, method })
     }
 
-    /// What rules read as `context`, as JSON text.
-    pub fn context(&self) -> String {
-        [r#"{"method":"#, &json!(self.method.as_deref().unwrap_or("")).to_string(), "}"].concat()
+    /// What rules read as `context`.
+    pub fn context(&self) -> serde_json::Value {
+        json!({"method": self.method.as_deref().unwrap_or("")})
     }
 }
 

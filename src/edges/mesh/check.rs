@@ -82,7 +82,7 @@ impl Hook {
                 return control.decide_one(caller, call, |reply| respond::deny(&reply, deny(&envelope, &reply))).await;
             }
         };
-        let (context, mut response) = (message.envelope.context(), None);
+        let (context, mut response) = (message.envelope.context().to_string(), None);
         for ask in &message.asks {
             let call = Call {
                 tool: &ask.key(server),

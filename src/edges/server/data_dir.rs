@@ -92,7 +92,10 @@ pub fn stores(settings: &ServerSettings) -> Result<Stores> {
     refuse_if("store", "holds a sled store, which only backup and restore can move; give --store sled")?;
     let password = settings.store_password_file.as_deref().map(files::read_text).transpose()?;
     let database = Database::connect(target, password.or(env::var("PGPASSWORD").ok()))?;
-    files::write_private(&settings.data_dir.join(REPLICA), &[])?;
+    let marker = settings.data_dir.join(REPLICA);
+    if !marker.exists() {
+        files::write_private(&marker, &[])?;
+    }
     Ok(Stores {
         registry: Box::new(PostgresStore::registry(&database)),
         ledger: Box::new(PostgresStore::ledger(&database)),
