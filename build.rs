@@ -20,7 +20,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut config = tonic_prost_build::Config::new();
     // Ordered maps encode the same way every time, which hashing relies on.
     config.enable_type_names().btree_map(["."]);
+    let has_server = env::var_os("CARGO_FEATURE_SERVER").is_some();
     tonic_prost_build::configure()
+        .build_client(has_server)
+        .build_server(has_server)
         .build_transport(false)
         .compile_fds_with_config(compiler.file_descriptor_set(), config)?;
     Ok(())

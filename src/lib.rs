@@ -21,18 +21,32 @@
 // A panic on the decision path would take every stream on its connection with it.
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
 
-pub mod control;
-pub mod edges;
+pub mod clock;
 pub mod engine;
-pub mod ledger;
-pub mod log;
+pub mod formats;
 pub mod model;
-pub mod store;
+pub mod policy;
 
-pub use control::now;
-pub use edges::{
-    bundle_file::{BundleFiles, MAX_BUNDLE_BYTES},
-    client,
-};
+#[cfg(feature = "server")]
+pub mod cli;
+#[cfg(feature = "server")]
+pub mod client;
+#[cfg(feature = "server")]
+pub mod control;
+#[cfg(feature = "server")]
+pub mod gateway;
+#[cfg(feature = "server")]
+pub mod listeners;
+#[cfg(feature = "server")]
+pub mod server;
+#[cfg(feature = "server")]
+pub mod storage;
+#[cfg(feature = "server")]
+pub mod transport;
+#[cfg(feature = "server")]
+pub mod upstream;
+
+pub use clock::now;
 pub use engine::{Call, Json, Settings, Snapshot, State, Verdict, decide, decide_with};
+pub use formats::bundle_file::{BundleFiles, MAX_BUNDLE_BYTES};
 pub use model::{Error, ErrorKind, Result, pb};

@@ -6,7 +6,7 @@ use prost::Message;
 use remit::{
     Call, Json,
     engine::document::{Cursor, Document, Value as Node},
-    model::json,
+    model::schema::json,
     pb::{self, Code},
 };
 use remit_fuzz::{call_with, decide, rounded};

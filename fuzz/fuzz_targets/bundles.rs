@@ -6,16 +6,16 @@ use std::{fs, path::Path};
 
 use remit::{
     BundleFiles, MAX_BUNDLE_BYTES, Settings, Snapshot,
-    control::{bundle, review::tests},
-    edges::{
+    engine::registry::api_key::ApiKey,
+    formats::{
         bundle_file::parse,
         json::{
             read,
             write::{self, Style},
         },
     },
-    engine::api_key::ApiKey,
     model::Problem,
+    policy::bundle::{self, tests},
 };
 use remit_fuzz::NOW;
 use serde_json::Value;

@@ -7,11 +7,12 @@ use std::path::{Component, PathBuf};
 use remit::{
     model::{
         Report,
-        field::Field,
-        folder::Folders,
-        host::{Destination, Host, HostPatterns},
-        path::Path,
-        route::{self, Route},
+        condition::{field::Field, path::Path},
+        matching::{
+            folder::Folders,
+            host::{Destination, Host, HostPatterns},
+            route::{self, Route},
+        },
         truth::Truth,
     },
     pb,

@@ -7,8 +7,10 @@ use std::{fs, ops::ControlFlow, path::Path, sync::LazyLock};
 use prost::Message;
 use remit::{
     Json,
-    control::backup::format::{self, Part},
-    log::{
+    control::lifecycle::backup::format::{self, Part},
+    model::names::ids,
+    pb,
+    storage::log::{
         DecisionLog, Entries, Retention,
         logged::Logged,
         query::{self, Order},
@@ -16,8 +18,6 @@ use remit::{
         segment,
         verify::{Link, verify},
     },
-    model::ids,
-    pb,
 };
 use remit_fuzz::{call_with, decide};
 

@@ -4,14 +4,16 @@
 
 use remit::{
     Json,
-    control::reply::{self, Reply},
-    edges::mcp::{
+    engine::{
+        decide::reply::{self, Reply},
+        document::Document,
+    },
+    formats::mcp::{
         denial,
         message::{Envelope, Message, TOOLS_CALL, Target},
         object::Object,
     },
-    engine::document::Document,
-    model::json,
+    model::schema::json,
 };
 use serde_json::{Value, value::RawValue};
 

@@ -4,9 +4,9 @@ use std::{path::Path, sync::LazyLock};
 
 use remit::{
     Call, Json, Settings, Snapshot, Verdict,
-    control::bundle,
-    edges::{bundle_file::parse, json::read},
+    formats::{bundle_file::parse, json::read},
     model::time::Millis,
+    policy::bundle,
 };
 use serde_json::Value;
 

@@ -1,55 +1,31 @@
 //! Each operation once, for every edge: authorize, validate, commit with its audit event, publish.
 //!
-//! Writes run one after another on the [`registry`]'s thread, each as a [`transaction`] on a private copy
-//! of the snapshot. What a write needs in scopes is worked out afterwards, from what it changed.
+//! Writes run one after another on the [`registry`]'s thread, each as a transaction of [`crate::policy`].
 
-pub mod announcements;
-pub mod approvals;
+pub mod admin;
 pub mod audit;
-pub mod authorize;
-pub mod backup;
-pub mod bundle;
-pub mod decider;
-mod deferred;
-pub mod entries;
-pub mod grants;
-pub mod handshake;
-pub mod history;
-pub mod idempotency;
-pub mod integrity;
-pub mod kinds;
-pub mod lint;
-pub mod listing;
-pub mod marks;
-pub mod mask;
-pub mod mcp;
-pub mod observe;
+pub mod decide;
+pub mod lifecycle;
 pub mod registry;
-pub mod reply;
 pub mod review;
-pub mod signing;
-pub mod startup;
-pub mod transaction;
-pub mod upkeep;
-pub mod usage;
-pub mod warnings;
+pub mod state;
 
-use std::{sync::Arc, time::SystemTime};
+use crate::clock::now;
+use std::sync::Arc;
 
-use self::{observe::Observer, registry::Registry};
+use self::{decide::observe::Observer, registry::Registry};
 use crate::{
     engine::{
         Snapshot,
-        api_key::{ApiKey, SecretHash, hash_secret},
+        registry::api_key::{ApiKey, SecretHash, hash_secret},
     },
-    ledger::Ledger,
-    log::DecisionLog,
-    model::{Error, ErrorKind, Result, ids::Name, scope::Scope, time::Millis},
+    model::{
+        Error, ErrorKind, Result,
+        names::{ids::Name, scope::Scope},
+        time::Millis,
+    },
+    storage::{ledger::Ledger, log::DecisionLog},
 };
-
-pub fn now() -> Millis {
-    SystemTime::now().into()
-}
 
 /// Everything that a running Remit holds.
 pub struct Control {

@@ -1,7 +1,7 @@
 //! One tool call, borrowed from whatever carried it.
 
-use super::wire::{self, Wire};
-use crate::model::ids::Name;
+use super::document::wire::{self, Wire};
+use crate::model::names::ids::Name;
 
 /// Open JSON that has not been parsed yet.
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,17 +2,19 @@
 
 use super::{
     Call, Snapshot,
-    agent::Agent,
-    api_key,
-    delegation::{self, Chain},
-    grants::{Config, Grants},
-    session::Session,
-    symbols::Symbol,
-    tool::Tool,
-    verdict::Answer,
+    decide::verdict::Answer,
+    registry::{
+        agent::Agent,
+        api_key,
+        delegation::{self, Chain},
+        grants::{Config, Grants},
+        session::Session,
+        symbols::Symbol,
+        tool::Tool,
+    },
 };
 use crate::model::{
-    mcp::{self, Facility, Member},
+    names::mcp::{self, Facility, Member},
     pb::{Code, tool::Status},
     text::quoted,
     time::Millis,

@@ -6,14 +6,15 @@ use serde_json::Value;
 
 use super::{
     Report,
-    amount::Amount,
-    condition::Condition,
-    field::{Field, OpenField, TextField},
-    ids::{self, Name},
-    json,
-    number::Number,
+    condition::{
+        Condition,
+        field::{Field, OpenField, TextField},
+    },
+    names::ids::{self, Name},
+    number::{Number, amount::Amount},
     pb,
     report::Placed,
+    schema::json,
     text::quoted,
 };
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{
     Report,
     condition::Condition,
-    ids::{self, Name},
+    names::ids::{self, Name},
     pb::{self, Decision},
     report::Placed,
 };

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use remit::{
-    edges::{json::method, rest::routes::ROUTES},
-    model::scope::Scope::{self, *},
+    listeners::rest::routes::ROUTES,
+    model::names::scope::Scope::{self, *},
+    transport::json_call,
 };
 use serde_json::{Value, json};
 use tonic::Code;
@@ -117,7 +118,7 @@ async fn rows(admin: &Api) -> Vec<Row> {
     }
     add("Rollback", json!({"revision": 1}), &[PolicyManage]);
     let listed: BTreeSet<_> = rows.iter().map(|(name, ..)| name.clone()).collect();
-    let unlisted: Vec<_> = method::all().map(|it| it.name().to_owned()).filter(|it| !listed.contains(it)).collect();
+    let unlisted: Vec<_> = json_call::all().map(|it| it.name().to_owned()).filter(|it| !listed.contains(it)).collect();
     assert!(unlisted.is_empty(), "give each of these a row: {unlisted:?}");
     rows
 }

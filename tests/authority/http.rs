@@ -5,7 +5,7 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::TokioIo;
-use remit::edges::json::{method, read};
+use remit::{formats::json::read, transport::json_call};
 use serde_json::Value;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -80,13 +80,13 @@ pub struct Replies(BoxStream<'static, Result<Value, Status>>);
 impl Replies {
     /// Any method, by name. With no `api`, it sends no key.
     pub async fn open(server: &Server, api: Option<&Api>, name: &str, request: &Value) -> Result<Self, Status> {
-        let method = method::all().find(|method| method.name() == name).expect(name);
+        let method = json_call::all().find(|method| method.name() == name).expect(name);
         let request = tonic::Request::new(read::encode(&method.input(), request).unwrap().into());
         let replies = match api {
-            Some(api) => in_time(name, method::call(api.client.channel(), &method, request)).await?.boxed(),
-            None => in_time(name, method::call(server.channel(), &method, request)).await?.boxed(),
+            Some(api) => in_time(name, json_call::call(api.client.channel(), &method, request)).await?.boxed(),
+            None => in_time(name, json_call::call(server.channel(), &method, request)).await?.boxed(),
         };
-        Ok(Self(replies.map(move |reply| method::to_json(method.output(), reply?)).boxed()))
+        Ok(Self(replies.map(move |reply| json_call::to_json(method.output(), reply?)).boxed()))
     }
 
     pub async fn next(&mut self) -> Result<Value, Status> {

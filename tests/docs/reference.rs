@@ -6,8 +6,8 @@ use prost::Message;
 use prost_types::{DescriptorProto, EnumDescriptorProto, FileDescriptorSet};
 use remit::{
     BundleFiles, MAX_BUNDLE_BYTES, Settings,
-    edges::server::settings::DEFAULTS,
-    model::{comparison::Operator, schema::DESCRIPTORS, scope::Scope},
+    model::{condition::comparison::Operator, names::scope::Scope, schema::DESCRIPTORS},
+    server::settings::DEFAULTS,
 };
 use serde_json::{Value, json};
 

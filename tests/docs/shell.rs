@@ -13,7 +13,7 @@ use std::{
 };
 
 use regex_automata::meta::Regex;
-use remit::edges::server::settings::DEFAULTS;
+use remit::server::settings::DEFAULTS;
 use tempfile::TempDir;
 
 use crate::{

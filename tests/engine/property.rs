@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use remit::{
     Call, Snapshot,
-    control::{entries, transaction::Transaction},
-    engine::api_key::ApiKey,
+    engine::registry::api_key::ApiKey,
     pb,
+    policy::{entries, transaction::Transaction},
 };
 use serde_json::{Value, json};
 

@@ -5,9 +5,9 @@ use std::process::Stdio;
 use bytes::Bytes;
 use http::{Request, Response};
 use hyper::body::Incoming;
-use remit::edges::{
-    http_client,
-    mcp::{
+use remit::{
+    transport::http_client,
+    upstream::{
         endpoint::read_text,
         sse::{Events, is_event_stream},
     },

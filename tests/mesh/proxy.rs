@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use remit::edges::mesh::envoy::{
+use remit::listeners::envoy::pb::{
     AttributeContext, CheckRequest, CheckResponse, HeaderValueOption, HttpRequest, Peer, Request,
     check_response::HttpResponse,
 };

@@ -7,8 +7,10 @@ use futures_util::future::join_all;
 use remit::{
     Error, State,
     engine::state::Spent,
-    ledger::{Ledger, Tell, local::LocalLedger, shared::SharedLedger},
-    store::{Commit, Head, Record, Store, sled::SledStore},
+    storage::{
+        ledger::{Ledger, Tell, local::LocalLedger, shared::SharedLedger},
+        store::{Commit, Head, Record, Store, sled::SledStore},
+    },
 };
 use tempfile::TempDir;
 

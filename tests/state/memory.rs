@@ -1,7 +1,7 @@
 //! The engine and its state in process, at times of the test's choosing.
 
 use remit::{
-    Call, Json, Settings, Snapshot, State, Verdict, control::bundle, decide_with, model::time::Millis, pb::Code,
+    Call, Json, Settings, Snapshot, State, Verdict, decide_with, model::time::Millis, pb::Code, policy::bundle,
 };
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use prost::Message;
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 use remit::{
     client::Client,
-    edges::json::{read, write},
+    formats::json::{read, write},
     model::schema,
     pb,
 };

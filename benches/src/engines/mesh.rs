@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use prost::Message;
 use remit::{
-    edges::mesh::envoy::{self, AttributeContext, CheckRequest, HttpRequest, Peer, RpcStatus},
+    listeners::envoy::pb::{self, AttributeContext, CheckRequest, HttpRequest, Peer, RpcStatus},
     pb::Code,
 };
 use serde_json::json;
@@ -66,7 +66,7 @@ fn check(id: usize, request: &Request, server: &str) -> CheckRequest {
     let attributes = AttributeContext {
         source: Some(Peer { principal: mcp::identity(&request.agent) }),
         destination: Some(Peer { principal: format!("spiffe://cluster.local/ns/tools/sa/{server}") }),
-        request: Some(envoy::Request { http: Some(http) }),
+        request: Some(pb::Request { http: Some(http) }),
         context_extensions: [("mcp_server".into(), server.into())].into(),
     };
     CheckRequest { attributes: Some(attributes) }

@@ -7,13 +7,12 @@ use std::{
 
 use super::Written;
 use crate::{
-    control::{
-        Caller, audit, now,
-        transaction::{Outcome, Transaction},
-    },
+    clock::now,
+    control::{Caller, audit::chain},
     engine::Snapshot,
     model::{Error, Result},
-    store::{Commit, Head},
+    policy::transaction::{Outcome, Transaction},
+    storage::store::{Commit, Head},
 };
 
 /// Clearing shares the queue with writes, so it does a little at a time.
@@ -59,9 +58,9 @@ impl Group {
                 let bytes = snapshot.records.bytes(change.kind, &change.key).map(|bytes| bytes.to_vec());
                 self.records.insert(change.kind.record_name(&change.key), bytes);
                 self.events
-                    .extend(audit::describe(change).map(|event| audit::seal(event, &actor, time, &mut self.head)));
+                    .extend(chain::describe(change).map(|event| chain::seal(event, &actor, time, &mut self.head)));
             }
-            self.events.extend(events.into_iter().map(|event| audit::seal(event, &actor, time, &mut self.head)));
+            self.events.extend(events.into_iter().map(|event| chain::seal(event, &actor, time, &mut self.head)));
             self.snapshot = snapshot;
         }
         Ok(Written { value, revision: self.head.revision, warnings: [warnings, notes].concat() })

@@ -19,11 +19,16 @@ use self::{
     group::{Group, clear_expired},
     published::Published,
 };
-use super::{Caller, now, transaction::Transaction};
+use super::Caller;
 use crate::{
+    clock::now,
     engine::{Settings, Snapshot},
     model::{Error, ErrorKind, Problem, Result, error::Doing},
-    store::{Head, Store, priority::give_way_to_decisions},
+    policy::transaction::Transaction,
+    storage::{
+        priority::give_way_to_decisions,
+        store::{Head, Store},
+    },
 };
 
 const MAX_WAITING_WRITES: usize = 4096;

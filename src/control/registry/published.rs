@@ -14,8 +14,8 @@ use tokio::sync::watch;
 
 use crate::{
     engine::{Settings, Snapshot},
-    model::{Error, ErrorKind, Report, Result, resource::Kind, text::quoted},
-    store::{Delta, Head, Store},
+    model::{Error, ErrorKind, Report, Result, schema::resource::Kind, text::quoted},
+    storage::store::{Delta, Head, Store},
 };
 
 /// A notification only hurries this up, so one that is lost costs at most this long.

@@ -6,5 +6,3 @@ pub mod plan;
 pub mod replay;
 pub mod report;
 pub mod rollback;
-pub mod tests;
-mod widening;

@@ -2,15 +2,17 @@
 
 use foldhash::HashMap;
 
-use super::{tests, widening};
 use crate::{
-    control::{
-        Caller, Control, audit, authorize, bundle, idempotency, now, require_any,
+    clock::now,
+    control::{Caller, Control, admin::idempotency, audit::chain, require_any},
+    engine::{Snapshot, registry::api_key::ApiKey},
+    model::{Error, Problem, Result, names::scope::Scope, pb},
+    policy::{
+        bundle::{self, tests},
+        scopes,
         transaction::{Outcome, Transaction},
-        warnings,
+        warnings, widening,
     },
-    engine::{Snapshot, api_key::ApiKey},
-    model::{Error, Problem, Result, pb, scope::Scope},
 };
 
 /// A plan of a whole new fleet would otherwise be as large as the fleet, twice.
@@ -41,7 +43,7 @@ pub async fn write_or_plan(
     let base = control.read(&caller, Scope::AdminRead)?;
     tokio::task::block_in_place(|| {
         let (reply, mut outcome) = candidate(&base, &caller, run)?;
-        let refusal = authorize::check(&caller.key, &base, &outcome.snapshot, &mut outcome.changes).err();
+        let refusal = scopes::check(&caller.key, &base, &outcome.snapshot, &mut outcome.changes).err();
         let refusal = refusal.map(|error| Problem {
             place: String::new(),
             message: format!("this API key could not apply it, since {error}"),
@@ -69,7 +71,7 @@ pub fn candidate<T>(
 fn plan(base: &Snapshot, Outcome { snapshot: draft, changes, .. }: Outcome) -> pb::Plan {
     let (reach, loosened) = (widening::reach(base, &draft), widening::loosened(base, &draft, &changes));
     let mut counts = HashMap::<String, usize>::default();
-    let changes = changes.into_iter().filter_map(audit::describe).map(
+    let changes = changes.into_iter().filter_map(chain::describe).map(
         |pb::AuditEvent { action, target, before, after, .. }| {
             let count = counts.entry(action.clone()).or_default();
             *count += 1;

@@ -6,31 +6,32 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    explain::stage_of,
     plan::candidate,
     report::{self, Difference, Outcome, Progress},
 };
 use crate::{
-    control::{Caller, Control, bundle, transaction},
+    control::{Caller, Control},
     engine::{
         Call, Snapshot,
-        combine::{combine, ruling},
-        evaluate::{Found, Unclear, step_into},
-        facts::Facts,
-        pipeline::{Memory, Pipeline},
-        reasons::unrecorded,
+        decide::pipeline::{Memory, Pipeline},
+        rules::{
+            combine::{combine, ruling},
+            evaluate::{Found, Unclear, step_into},
+            facts::Facts,
+            reasons::unrecorded,
+        },
     },
-    log::logged::Logged,
     model::{
         Result,
-        ids::Name,
+        matching::route::WORKLOAD_PREFIX,
+        names::{ids::Name, scope::Scope},
         pb::{self, Code, Decision},
-        resource::Item,
-        route::WORKLOAD_PREFIX,
         rule::Effect,
-        scope::Scope,
+        schema::resource::Item,
         truth::Truth,
     },
+    policy::{bundle, explain::stage_of, transaction},
+    storage::log::logged::Logged,
 };
 
 /// Refusals that no bundle has a part in.

@@ -10,14 +10,14 @@ use foldhash::HashMap;
 use crate::{
     control::{
         Caller, Control,
-        history::{Search, decision_log},
+        audit::history::{Search, decision_log},
     },
-    log::{logged::Logged, query::Order, segment},
     model::{
         Result,
-        ids::Name,
+        names::ids::Name,
         pb::{self, Decision},
     },
+    storage::log::{logged::Logged, query::Order, segment},
 };
 
 const MAX_GROUPS: usize = 10_000;

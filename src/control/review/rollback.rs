@@ -4,13 +4,15 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 
 use super::plan::write_or_plan;
 use crate::{
-    control::{Caller, Control, audit, bundle, idempotency},
-    log::query::Order,
+    control::{Caller, Control, admin::idempotency, audit::chain},
     model::{
-        Error, Result, pb,
-        resource::{Item, Kind},
-        scope::Scope,
+        Error, Result,
+        names::scope::Scope,
+        pb,
+        schema::resource::{Item, Kind},
     },
+    policy::bundle,
+    storage::log::query::Order,
 };
 
 pub async fn rollback(control: &Control, caller: Caller, request: pb::RollbackRequest) -> Result<pb::ApplyReply> {
@@ -39,7 +41,7 @@ fn changed_since(control: &Control, revision: u64) -> Result<BTreeMap<(Kind, Str
         return Err(Error::invalid("revision", format!("must be from 1 to {}; see `remit history`", head.revision)));
     }
     let (mut earlier, mut expected, mut is_complete) = (BTreeMap::new(), head.events, false);
-    audit::scan(control.registry.store(), 1..=head.events, Order::NewestFirst, |event| {
+    chain::scan(control.registry.store(), 1..=head.events, Order::NewestFirst, |event| {
         is_complete = event.sequence == expected && (event.revision <= revision || event.sequence == 1);
         if event.sequence != expected || event.revision <= revision {
             return ControlFlow::Break(());

@@ -3,8 +3,8 @@
 use super::{
     Fault, Str, Value,
     build::{Builder, Key},
+    wire::{Wire, fields},
 };
-use crate::engine::wire::{Wire, fields};
 
 fn malformed() -> Fault {
     "not a well-formed Struct in UTF-8".into()

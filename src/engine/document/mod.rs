@@ -8,11 +8,12 @@ mod canonical;
 mod from_struct;
 mod from_text;
 mod recorded;
+pub mod wire;
 
 use self::build::Builder;
 use super::Json;
 use crate::model::{
-    path::Key,
+    condition::path::Key,
     text::{same, same_but_for_case},
 };
 

@@ -5,8 +5,8 @@ use super::{
     build::{Builder, Key, Open},
 };
 use crate::{
-    engine::{Json, tool::EVERYTHING},
-    model::path::{Path, Step},
+    engine::{Json, registry::tool::EVERYTHING},
+    model::condition::path::{Path, Step},
 };
 
 /// The keys that lead to a value, and its JSON text.

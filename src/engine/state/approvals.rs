@@ -4,9 +4,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Effects, State, table::Row};
 use crate::{
-    engine::{Call, facts::Facts, subject::Stage, verdict::Answer},
+    engine::{Call, decide::verdict::Answer, rules::facts::Facts, subject::Stage},
     model::{
-        ids::{self, Name},
+        names::ids::{self, Name},
         pb::{self, ApprovalStatus as Status, Code},
         rule::Rule,
         time::Millis,

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{State, table::Row};
 use crate::{
-    engine::{Snapshot, facts::Facts, subject::Subject},
-    model::{ids::Name, time::Millis},
+    engine::{Snapshot, rules::facts::Facts, subject::Subject},
+    model::{names::ids::Name, time::Millis},
 };
 
 /// How long a replica that is behind leaves alone a mark that it cannot judge.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use self::table::{Row, Stored, Table, Visit};
 use super::Snapshot;
-use crate::model::{ids::Name, text::quoted, time::Millis};
+use crate::model::{names::ids::Name, text::quoted, time::Millis};
 
 /// A key in a store, and its value unless it was deleted. Keys are short and hold no NUL.
 pub type Record = (String, Option<Vec<u8>>);

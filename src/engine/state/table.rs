@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{ids::Name, time::Millis};
+use crate::model::{names::ids::Name, time::Millis};
 
 /// Calls wait while a table is swept.
 const SWEPT_AT_ONCE: usize = 500;

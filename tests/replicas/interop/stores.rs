@@ -2,7 +2,7 @@
 
 use remit::{
     ErrorKind,
-    store::{
+    storage::store::{
         Commit, Head, Store,
         postgres::{Database, PostgresStore, Target},
     },

@@ -1,0 +1,159 @@
+//! `list`, `get`, `update` and `delete`, for every kind of stored thing.
+
+use std::path::Path;
+
+use prost_reflect::Kind;
+use serde_json::{Map, Value, json};
+
+use super::{
+    remote::Remote,
+    table::{self, Columns},
+    values::{json_or_yaml, pair, read_text},
+};
+use crate::{
+    formats::bundle_file::parse,
+    model::{Error, ErrorKind, Result, schema},
+};
+
+/// How the API and the tables name one kind of thing.
+pub struct Noun {
+    /// As in `GetAgent`, and as in `ListAgents`.
+    pub names: (&'static str, &'static str),
+    /// The request's field that holds one.
+    pub field: &'static str,
+    /// The first of them names the thing.
+    pub columns: Columns,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Common {
+    /// List them
+    List {
+        /// Show only those whose field has this value, as in status=ACTIVE or labels.team=ops
+        #[arg(long, value_name = "FIELD=VALUE", value_parser = pair)]
+        filter: Vec<(String, String)>,
+        /// Show at most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<std::num::NonZeroUsize>,
+    },
+    /// Show one in full
+    Get {
+        /// Its name, key or id
+        id: String,
+    },
+    /// Change some of its fields
+    Update {
+        /// Its name, key or id
+        id: String,
+        /// As in name=Refunds, labels.team=ops or 'destinations=[a.test, b.test]'. An empty value clears the field
+        #[arg(required = true, value_name = "FIELD=VALUE", value_parser = pair)]
+        changes: Vec<(String, String)>,
+        /// Fail unless its version is this
+        #[arg(long, value_name = "VERSION")]
+        if_version: Option<u64>,
+    },
+    /// Delete one
+    Delete(Target),
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// Its name, key or id
+    pub id: String,
+}
+
+impl Noun {
+    fn word(&self) -> String {
+        self.field.replace("api_", "API ")
+    }
+
+    pub async fn run(&self, remote: &Remote, command: Common) -> Result<()> {
+        match command {
+            Common::List { filter, limit } => {
+                let filter: Map<_, _> = filter.into_iter().map(|(field, value)| (field, value.into())).collect();
+                let limit = limit.map_or(usize::MAX, usize::from);
+                remote.list(&format!("List{}", self.names.1), json!({"filter": filter}), limit, self.columns).await
+            }
+            Common::Get { id } => remote.show(&format!("Get{}", self.names.0), json!({"id": id})).await,
+            Common::Update { id, changes, if_version } => {
+                self.update(remote, &id, &changes, if_version, "Updated").await
+            }
+            Common::Delete(target) => self.delete(remote, target, "Deleted").await,
+        }
+    }
+
+    pub async fn create(&self, remote: &Remote, item: Value) -> Result<()> {
+        let name = |reply: &Value| table::cell(reply, self.columns.first().unwrap_or(&"id"));
+        let done = |reply: &Value| format!("Created the {} {}", self.word(), name(reply));
+        remote.write(&format!("Create{}", self.names.0), json!({self.field: item}), done).await
+    }
+
+    pub async fn put(&self, remote: &Remote, file: &Path) -> Result<()> {
+        let documents = parse::documents(file, &read_text(file)?);
+        let mut documents = documents.map_err(|it| Error { kind: ErrorKind::Invalid, problems: vec![it] })?;
+        documents.retain(|document| !document.is_null());
+        let [item] = documents.as_slice() else {
+            return Err(Error::invalid(
+                file.display().to_string(),
+                format!("must hold one {}; for more, use `remit apply`", self.word()),
+            ));
+        };
+        let done = |reply: &Value| format!("Stored the {} {}", self.word(), table::cell(reply, "id"));
+        remote.write(&format!("Put{}", self.names.0), json!({self.field: item}), done).await
+    }
+
+    pub async fn delete(&self, remote: &Remote, Target { id }: Target, done: &str) -> Result<()> {
+        remote
+            .write(&format!("Delete{}", self.names.0), json!({"id": id}), |_| {
+                format!("{done} the {} {id}", self.word())
+            })
+            .await
+    }
+
+    pub async fn set(&self, remote: &Remote, target: Target, (field, value): (&str, &str), done: &str) -> Result<()> {
+        self.update(remote, &target.id, &[(field.into(), value.into())], None, done).await
+    }
+
+    async fn update(
+        &self,
+        remote: &Remote,
+        id: &str,
+        changes: &[(String, String)],
+        if_version: Option<u64>,
+        done: &str,
+    ) -> Result<()> {
+        let message = schema::POOL.get_message_by_name(&format!("remit.v1.{}", self.names.0));
+        let mut item = Map::new();
+        for (path, text) in changes {
+            let kind = message.clone().map_or(Kind::String, Kind::Message);
+            assign(&mut item, &kind, path, text).map_err(|fault| Error::invalid(path, fault))?;
+        }
+        let paths: Vec<_> = changes.iter().map(|(path, _)| path).collect();
+        let request = json!({"id": id, self.field: item, "update_mask": {"paths": paths}, "if_version": if_version});
+        remote.write(&format!("Update{}", self.names.0), request, |_| format!("{done} the {} {id}", self.word())).await
+    }
+}
+
+/// Sets the field at `path` from text, reading that as the field's type calls for.
+fn assign(object: &mut Map<String, Value>, kind: &Kind, path: &str, text: &str) -> Result<(), String> {
+    let message = kind.as_message().ok_or("names a part of something that has none")?;
+    if message.is_map_entry() {
+        object.extend((!text.is_empty()).then(|| (path.into(), text.into())));
+        return Ok(());
+    }
+    let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+    let field = schema::field_named(message, name)?;
+    if !rest.is_empty() {
+        let inner = object.entry(field.name()).or_insert(json!({})).as_object_mut();
+        return assign(inner.ok_or("is also given whole")?, &field.kind(), rest, text);
+    }
+    let value = match field.kind() {
+        _ if text.is_empty() => return Ok(()),
+        _ if field.is_list() && !text.starts_with('[') => text.split(',').map(str::trim).collect(),
+        Kind::Message(inner) if inner.name() != "Timestamp" => json_or_yaml(text)?,
+        _ if field.is_list() => json_or_yaml(text)?,
+        _ => text.into(),
+    };
+    object.insert(field.name().into(), value);
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! `remit backup`, and the commands that work on a data directory with no server: `restore`, `keys recover`.
+
+use std::{
+    fs::File,
+    io::{BufReader, Write},
+    path::{Path, PathBuf},
+};
+
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::{output::Output, remote::Remote};
+use crate::{
+    control::{
+        lifecycle::{backup, startup},
+        registry::Registry,
+    },
+    model::{Error, ErrorKind, Result, error::Doing, pb},
+    server::{
+        data_dir,
+        settings::{Flags, ServerSettings},
+    },
+    storage::files,
+};
+
+/// Where a server keeps its data.
+#[derive(clap::Args)]
+pub struct Location {
+    /// The server's settings file
+    #[arg(long, env = "REMIT_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The server's data directory [default: remit-data]
+    #[arg(long, value_name = "PATH")]
+    data_dir: Option<String>,
+    /// Its store: sled, or a postgres:// URL [default: sled]
+    #[arg(long)]
+    store: Option<String>,
+    /// A file with the database's password, if it is in neither the URL nor PGPASSWORD
+    #[arg(long, value_name = "FILE")]
+    store_password_file: Option<String>,
+}
+
+impl Location {
+    fn settings(self) -> Result<ServerSettings> {
+        ServerSettings::load(&Flags {
+            config: self.config,
+            data_dir: self.data_dir,
+            store: self.store,
+            store_password_file: self.store_password_file,
+            ..Flags::default()
+        })
+    }
+
+    pub async fn recover_admin_key(self) -> Result<()> {
+        let settings = self.settings()?;
+        if !data_dir::has_store(&settings) {
+            let message =
+                format!("{} holds no store; give the server's --data-dir or --store", settings.data_dir.display());
+            return Err(Error::new(ErrorKind::NotFound, "", message));
+        }
+        let registry =
+            Registry::open(data_dir::stores(&settings)?.registry, settings.engine(), settings.max_staleness)?;
+        let path = data_dir::admin_key(&settings.data_dir);
+        let revoked =
+            startup::replace_admin_key(&registry, move || data_dir::write_admin_key(&settings.data_dir)).await?;
+        let old = if revoked.is_some() { "Revoked the old admin key" } else { "The old admin key was revoked already" };
+        super::output::line(format_args!("{old}, and wrote a new one to {}.", path.display()))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// The file to write. It holds the keys that sign passports
+    file: PathBuf,
+    /// Leave out the decision log, which is usually most of it
+    #[arg(long)]
+    skip_decisions: bool,
+}
+
+impl Backup {
+    pub async fn run(self, remote: &Remote) -> Result<()> {
+        let writing = format!("write {}", self.file.display());
+        let mut file = NamedTempFile::new_in(files::parent(&self.file)).doing(&writing)?;
+        let chunks = remote.client.admin().backup(pb::BackupRequest { skip_decisions: self.skip_decisions }).await;
+        let mut chunks = chunks.map_err(|status| remote.connect.explain(status))?.into_inner();
+        while let Some(chunk) = chunks.message().await.map_err(|status| remote.connect.explain(status))? {
+            file.write_all(&chunk.data).doing(&writing)?;
+        }
+        check(file.path())?;
+        let size = files::persist(file, &self.file).and_then(|file| file.metadata()).doing(&writing)?.len();
+        let text = format!("Wrote {} ({}).", self.file.display(), bytesize::ByteSize(size));
+        remote.output.either(&text, &json!({"file": self.file.to_string_lossy(), "bytes": size}))
+    }
+}
+
+fn open(path: &Path) -> Result<BufReader<File>> {
+    File::open(path).map(BufReader::new).doing(format_args!("read {}", path.display()))
+}
+
+fn check(path: &Path) -> Result<()> {
+    backup::format::read(open(path)?, |_, _, _| Ok(()))
+}
+
+#[derive(clap::Args)]
+pub struct Restore {
+    /// A file that `remit backup` wrote
+    file: PathBuf,
+    #[command(flatten)]
+    location: Location,
+}
+
+impl Restore {
+    pub fn run(self, output: Output) -> Result<()> {
+        let settings = self.location.settings()?;
+        check(&self.file)?;
+        let stores = data_dir::stores(&settings)?;
+        let head =
+            backup::restore(open(&self.file)?, &*stores.registry, &*stores.ledger, &data_dir::log_dir(&settings))?;
+        let text = format!(
+            "Restored revision {}, with {} audit events. The API keys are as they were.",
+            head.revision, head.events
+        );
+        output.either(&text, &json!({"revision": head.revision, "events": head.events}))
+    }
+}

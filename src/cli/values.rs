@@ -1,0 +1,46 @@
+//! Parsers for the values of flags.
+
+use std::{path::Path, time::Duration};
+
+use ed25519_dalek::{SigningKey, pkcs8::DecodePrivateKey};
+use serde_json::Value;
+
+pub use crate::storage::files::read_text;
+use crate::{
+    clock::now,
+    formats::bundle_file::parse,
+    model::{Error, Result, text::quoted, time::Millis},
+};
+
+pub fn pair(text: &str) -> Result<(String, String), String> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or_else(|| "expected KEY=VALUE".into())
+}
+
+pub fn json_or_yaml(text: &str) -> Result<Value, String> {
+    let documents = parse::documents(Path::new("value"), text).map_err(|problem| problem.message)?;
+    Ok(documents.into_iter().next().unwrap_or_default())
+}
+
+/// A time such as `2030-01-31T09:00:00Z`, or a span such as `8h` that `from_now` turns into one.
+fn time(text: &str, from_now: fn(Duration) -> Millis) -> Result<String, String> {
+    let time = match humantime::parse_duration(text) {
+        Ok(span) => Ok(from_now(span).to_jiff()),
+        Err(_) => text.parse::<jiff::Timestamp>(),
+    };
+    time.map(|time| time.to_string())
+        .map_err(|_| format!("{} is neither a span such as 8h nor a time such as 2030-01-31T09:00:00Z", quoted(text)))
+}
+
+pub fn future_time(text: &str) -> Result<String, String> {
+    time(text, |span| now() + span)
+}
+
+pub fn past_time(text: &str) -> Result<String, String> {
+    time(text, |span| Millis(now().0.saturating_sub((Millis(0) + span).0).max(0)))
+}
+
+/// An agent's private key, as `remit init` writes it.
+pub fn read_agent_key(path: &Path) -> Result<SigningKey> {
+    SigningKey::from_pkcs8_pem(&read_text(path)?)
+        .map_err(|_| Error::invalid(path.display().to_string(), "holds no Ed25519 private key in PKCS#8 PEM"))
+}

@@ -1,0 +1,117 @@
+//! Pages of stored things, filtered by field.
+
+use prost::Message;
+use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, Value};
+
+use crate::{
+    control::{Caller, Control},
+    model::{Error, Result, names::scope::Scope, pb, schema, text},
+    policy::{kinds::Managed, transaction::is_visible},
+};
+
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+/// Clients refuse replies over 4 MiB by default.
+const MAX_PAGE_BYTES: usize = 2 << 20;
+
+/// Collects one page, and notices whether another follows.
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub is_followed: bool,
+    size: usize,
+    bytes: usize,
+}
+
+impl<T: Message> Page<T> {
+    pub fn new(page_size: u32) -> Self {
+        let size = if page_size == 0 { DEFAULT_PAGE } else { MAX_PAGE.min(page_size as usize) };
+        Self { items: Vec::new(), is_followed: false, size, bytes: 0 }
+    }
+
+    /// Returns false, without the item, once the page is full.
+    pub fn offer(&mut self, item: T) -> bool {
+        self.bytes += item.encoded_len();
+        self.is_followed = self.items.len() == self.size || (self.bytes > MAX_PAGE_BYTES && !self.items.is_empty());
+        self.items.extend((!self.is_followed).then_some(item));
+        !self.is_followed
+    }
+}
+
+pub fn bad_token() -> Error {
+    Error::invalid("page_token", "is not one that an earlier page gave")
+}
+
+/// The key that a page's token holds, in hex.
+pub fn key_in(page_token: &str) -> Result<String> {
+    hex::decode(page_token).ok().and_then(|key| String::from_utf8(key).ok()).ok_or_else(bad_token)
+}
+
+pub fn list<T: Managed>(control: &Control, caller: &Caller, request: pb::ListRequest) -> Result<T::List> {
+    let snapshot = control.read(caller, Scope::AdminRead)?;
+    let after = key_in(&request.page_token)?;
+    let filters = request.filter.iter().map(|(path, wanted)| {
+        let wanted = match path.as_str() {
+            "agent_id" | "agents" | "delegate" | "delegator_agent" => {
+                snapshot.agent(wanted).map_or(&**wanted, |it| &it.id)
+            }
+            _ => snapshot.capability_id(wanted),
+        };
+        Filter::parse(&schema::descriptor::<T>(), path, wanted).map_err(|fault| Error::invalid("filter", fault))
+    });
+    let filters = filters.collect::<Result<Vec<_>>>()?;
+    let passes = |item: &T| {
+        let matches = |item: DynamicMessage| filters.iter().all(|filter| filter.matches(&item));
+        is_visible(&caller.key, item) && (filters.is_empty() || schema::to_dynamic(item).is_ok_and(matches))
+    };
+    let total = match filters.is_empty() && caller.key.agents.is_empty() {
+        true => snapshot.records.count(T::KIND),
+        false => snapshot.records.all().filter(passes).count(),
+    };
+    let mut page = Page::new(request.page_size);
+    snapshot.records.after(&after).filter(passes).take(total).all(|item| page.offer(item.redacted()));
+    let token = page.items.last().filter(|_| page.is_followed).map(|last| hex::encode(last.key()));
+    Ok(T::list(page.items, total as u32, token.unwrap_or_default()))
+}
+
+struct Filter {
+    field: FieldDescriptor,
+    test: Test,
+}
+
+enum Test {
+    Is(Value),
+    Entry(MapKey, Value),
+    Inside(Box<Filter>),
+}
+
+impl Filter {
+    fn parse(message: &MessageDescriptor, path: &str, wanted: &str) -> Result<Self, String> {
+        let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+        let field = schema::field_named(message, name)?;
+        let test = match (field.kind(), rest) {
+            (_, key) if field.is_map() && !key.is_empty() => {
+                Test::Entry(MapKey::String(key.into()), Value::String(wanted.into()))
+            }
+            (Kind::Message(inner), _) => {
+                let shorthand = schema::shorthand(&inner).filter(|_| rest.is_empty());
+                let rest = shorthand.as_ref().map_or(rest, FieldDescriptor::name);
+                Test::Inside(Box::new(Self::parse(&inner, rest, wanted)?))
+            }
+            (kind, "") => {
+                Test::Is(schema::scalar_from_text(&kind, wanted).map_err(|fault| format!("{name}: {fault}"))?)
+            }
+            _ => return Err(format!("{name} has no part {}", text::quoted(rest))),
+        };
+        Ok(Self { field, test })
+    }
+
+    fn matches(&self, message: &DynamicMessage) -> bool {
+        let value = message.get_field(&self.field);
+        value.as_list().unwrap_or(std::slice::from_ref(&value)).iter().any(|value| match (&self.test, value) {
+            (Test::Entry(key, wanted), Value::Map(entries)) => entries.get(key) == Some(wanted),
+            (Test::Inside(filter), Value::Message(inner)) => filter.matches(inner),
+            (Test::Is(wanted), _) => value == wanted,
+            _ => false,
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! The audit chain. An event is stored as its hash, then its encoding without the hash.
+
+use std::ops::{ControlFlow, RangeInclusive};
+
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    engine::registry::api_key::ApiKey,
+    model::{
+        Error, Result,
+        error::Doing,
+        pb,
+        schema::resource::{Item, Kind},
+        time::Millis,
+    },
+    policy::transaction::Change,
+    storage::{
+        log::{
+            query::Order,
+            verify::{Checked, Link},
+        },
+        store::{Hash, Head, Store},
+    },
+};
+
+const READ_AT_ONCE: u64 = 256;
+
+fn chained(previous: &Hash, event: &[u8]) -> Hash {
+    Sha256::new_with_prefix(previous).chain_update(event).finalize().into()
+}
+
+/// The event for a change. Receipts are bookkeeping, and get none.
+pub fn describe(change: Change) -> Option<pb::AuditEvent> {
+    let shown = |item: Item| pb::Resource { item: Some(item.redacted()) };
+    (change.kind != Kind::Receipt).then(|| pb::AuditEvent {
+        action: format!("{}.{}", change.kind.name(), change.verb()),
+        target: change.key,
+        before: change.before.map(shown),
+        after: change.after.map(shown),
+        flags: change.flags,
+        ..Default::default()
+    })
+}
+
+/// An event as it is stored, with `head` moved past it.
+pub fn seal(event: pb::AuditEvent, actor: &ApiKey, time: Millis, head: &mut Head) -> Vec<u8> {
+    head.events += 1;
+    let event = pb::AuditEvent {
+        sequence: head.events,
+        revision: head.revision,
+        time: Some(time.into()),
+        actor: actor.id.to_string(),
+        actor_name: actor.name.to_string(),
+        ..event
+    };
+    let event = event.encode_to_vec();
+    head.hash = chained(&head.hash, &event);
+    [head.hash.as_slice(), &event].concat()
+}
+
+/// Gives `visit` each stored event with one of these `numbers`, a few at a time.
+pub fn scan_stored(
+    store: &dyn Store,
+    numbers: RangeInclusive<u64>,
+    order: Order,
+    mut visit: impl FnMut(u64, &[u8]) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let (mut first, mut last) = numbers.into_inner();
+    while first <= last {
+        let count = READ_AT_ONCE.min(last - first + 1);
+        let start = if order == Order::OldestFirst { first } else { last + 1 - count };
+        for (number, stored) in order.arrange(store.events(start..=start + count - 1)?) {
+            if visit(number, &stored)?.is_break() {
+                return Ok(());
+            }
+        }
+        if order == Order::OldestFirst { first += count } else { last = start.saturating_sub(1) }
+    }
+    Ok(())
+}
+
+pub fn scan(
+    store: &dyn Store,
+    numbers: RangeInclusive<u64>,
+    order: Order,
+    mut visit: impl FnMut(pb::AuditEvent) -> ControlFlow<()>,
+) -> Result<()> {
+    scan_stored(store, numbers, order, |number, stored| {
+        let (hash, event) = stored.split_at_checked(size_of::<Hash>()).unwrap_or_default();
+        let event = pb::AuditEvent::decode(event).doing(format_args!("read audit event {number}"))?;
+        Ok(visit(pb::AuditEvent { hash: hex::encode(hash), ..event }))
+    })
+}
+
+/// Checks that the chain leads from nothing to `head`, by way of `kept`.
+pub fn verify(store: &dyn Store, head: Head, mut kept: Option<Link>) -> Result<Checked> {
+    let mut end = Link::default();
+    kept.take_if(|kept| *kept == end);
+    scan_stored(store, 1..=head.events, Order::OldestFirst, |number, stored| {
+        match stored.split_first_chunk() {
+            Some((hash, event)) if number == end.number + 1 && *hash == chained(&end.hash, event) => {
+                end = Link { number, hash: *hash };
+            }
+            _ => return Ok(ControlFlow::Break(())),
+        }
+        kept.take_if(|kept| *kept == end);
+        Ok::<_, Error>(ControlFlow::Continue(()))
+    })?;
+    let fault = match kept {
+        _ if end.number < head.events => Some(format!("audit event {} is missing or was altered", end.number + 1)),
+        _ if end.hash != head.hash => Some(format!("audit event {} was altered, or one before it", end.number)),
+        Some(kept) => {
+            Some(format!("the audit chain no longer passes through the given head, at event {}", kept.number))
+        }
+        None => None,
+    };
+    Ok(Checked { count: end.number, end, notes: Vec::new(), fault })
+}

@@ -1,0 +1,6 @@
+//! Decisions and handshakes, as every listener asks for them.
+
+pub mod decider;
+pub mod deferred;
+pub mod handshake;
+pub mod observe;

@@ -1,0 +1,5 @@
+//! What a server does by itself: starting, upkeep, and backups.
+
+pub mod backup;
+pub mod startup;
+pub mod upkeep;

@@ -1,0 +1,120 @@
+//! Stage 9: combines the rules that apply into one ruling.
+//!
+//! The first rule in order that is a true ALLOW, or a BLOCK that is true or unknown, settles the matter.
+//! Approval rules before it count unless it blocks. Buckets are each in order, so they need no merging:
+//! each is read only as far as the best such rule found so far.
+
+use std::slice;
+
+use smallvec::SmallVec;
+
+use super::{facts::Facts, reasons::why_unknown};
+use crate::{
+    engine::{
+        decide::verdict::Answer,
+        registry::index::{Filed, Index},
+    },
+    model::{
+        pb::{self, Code},
+        rule::{Effect, Rule},
+        truth::Truth,
+    },
+};
+
+pub enum Ruling<'s> {
+    /// With the ALLOW rule that made an exception, if one did.
+    Allow(Option<&'s Rule>),
+    Block(&'s Rule, Truth),
+    /// Every approval rule that applies, in order. Never empty.
+    Ask(SmallVec<[(&'s Rule, Truth); 1]>),
+}
+
+#[inline]
+pub fn ruling<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Ruling<'s> {
+    combine(&rules.candidates(facts), |filed| filed.truth(facts))
+}
+
+pub fn combine<'s>(buckets: &[&'s [Filed<Rule>]], mut truth: impl FnMut(&'s Filed<Rule>) -> Truth) -> Ruling<'s> {
+    let mut settling: Option<(&Rule, Truth)> = None;
+    let mut asking = SmallVec::<[(&Rule, Truth); 1]>::new();
+    for bucket in buckets {
+        for filed in *bucket {
+            let rule = &*filed.item;
+            if settling.is_some_and(|(earlier, _)| earlier.rank < rule.rank) {
+                break;
+            }
+            match truth(filed) {
+                Truth::False => {}
+                Truth::Unknown if rule.rank.effect == Effect::Allow => {}
+                truth if rule.rank.effect == Effect::RequireApproval => asking.push((rule, truth)),
+                truth => settling = Some((rule, truth)),
+            }
+        }
+    }
+    match settling {
+        Some((rule, truth)) if rule.rank.effect == Effect::Block => return Ruling::Block(rule, truth),
+        Some((exception, _)) => asking.retain(|(rule, _)| rule.rank < exception.rank),
+        None => {}
+    }
+    if asking.is_empty() {
+        return Ruling::Allow(settling.map(|(rule, _)| rule));
+    }
+    asking.sort_by_key(|(rule, _)| &rule.rank);
+    Ruling::Ask(asking)
+}
+
+impl<'s> Ruling<'s> {
+    pub fn effect(&self) -> Effect {
+        match self {
+            Self::Allow(_) => Effect::Allow,
+            Self::Block(..) => Effect::Block,
+            Self::Ask(_) => Effect::RequireApproval,
+        }
+    }
+
+    #[inline]
+    pub fn answer(&self, facts: &Facts<'_>) -> Answer<'s> {
+        let undecided = |code, rule: &'s Rule| {
+            let reason = format!("Rule {} cannot be decided: {}.", rule.rank.id, why_unknown(&rule.when, facts));
+            Answer { reason: reason.into(), ..Answer::by_rule(code, rule) }
+        };
+        match self {
+            Self::Allow(None) => Answer::new(Code::Allowed, ""),
+            Self::Allow(Some(rule)) => Answer::by_rule(Code::Allowed, rule),
+            Self::Block(rule, Truth::True) => Answer::by_rule(Code::PolicyBlocked, rule),
+            Self::Block(rule, _) => undecided(Code::PolicyUndecidable, rule),
+            Self::Ask(rules) => match rules.first() {
+                Some((rule, Truth::True)) => Answer::by_rule(Code::ApprovalRequired, rule),
+                Some((rule, _)) => undecided(Code::ApprovalRequired, rule),
+                None => Answer::new(Code::ApprovalRequired, ""),
+            },
+        }
+    }
+}
+
+/// For each shadow rule that applies, what the rules would say with that one in force.
+pub fn shadow_results(facts: &Facts<'_>, actual: Effect) -> Vec<pb::ShadowResult> {
+    let snapshot = facts.subject.snapshot;
+    let shadows = snapshot.shadow_rules.candidates(facts).into_iter().flatten();
+    let applying = shadows.filter(|shadow| match shadow.truth(facts) {
+        Truth::Unknown => shadow.item.rank.effect != Effect::Allow,
+        truth => truth == Truth::True,
+    });
+    let results = applying.map(|shadow| {
+        let mut buckets = snapshot.rules.candidates(facts);
+        buckets.push(slice::from_ref(shadow));
+        let effect = combine(&buckets, |filed| filed.truth(facts)).effect();
+        let decision = pb::Decision::from(effect).into();
+        pb::ShadowResult { rule_id: shadow.item.rank.id.to_string(), decision, changes: effect != actual }
+    });
+    results.collect()
+}
+
+/// For stage 5: the first true BLOCK rule about capabilities, whose author has worded the refusal.
+pub fn capability_rule<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Option<&'s Rule> {
+    let blocks = |filed: &&Filed<Rule>| {
+        filed.reads_capabilities && filed.item.rank.effect == Effect::Block && filed.truth(facts) == Truth::True
+    };
+    let firsts = rules.candidates(facts).into_iter().filter_map(|bucket| bucket.iter().find(blocks));
+    firsts.map(|filed| &*filed.item).min_by_key(|rule| &rule.rank)
+}

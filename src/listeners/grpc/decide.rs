@@ -1,0 +1,153 @@
+//! `DecideService`, on undecoded messages.
+//!
+//! A stream is answered inline, when HTTP/2 has room for more answers. A client that does not read
+//! therefore stops being read, and costs no more than its flow-control window.
+
+use std::{convert::Infallible, sync::Arc};
+
+use futures_util::{
+    FutureExt, StreamExt,
+    future::BoxFuture,
+    stream::{self, FuturesUnordered},
+};
+use tonic::{Status, server::Grpc};
+use tonic_prost::ProstCodec;
+use tower::service_fn;
+
+use crate::{
+    control::{
+        Caller,
+        decide::decider::{Batch, Decided, Later},
+        require_any,
+        state::approvals,
+    },
+    engine::{Call, decide::reply::Reply},
+    model::names::scope::Scope,
+    transport::{
+        Boxed, Request, Response, Shared, auth,
+        frames::{self, Messages, Piece},
+        shutting_down,
+        traces::TRACEPARENT,
+    },
+};
+
+pub const UNARY: &str = "/remit.v1.DecideService/Decide";
+pub const STREAM: &str = "/remit.v1.DecideService/DecideStream";
+pub const AWAIT_APPROVAL: &str = "/remit.v1.DecideService/AwaitApproval";
+
+/// With this many answers waiting for the ledger, a stream is not read.
+const MAX_WAITING: usize = 4096;
+const USUAL_REQUEST_BYTES: usize = 160;
+const USUAL_REPLY_BYTES: usize = 128;
+
+pub async fn serve(shared: Arc<Shared>, mut request: Request) -> Result<Response, Infallible> {
+    let served = async {
+        let caller = auth::caller(request.extensions_mut())?;
+        require_any(&caller.key, &[Scope::Decide])?;
+        let (head, body) = request.into_parts();
+        let mut calls = Messages::new(body, shared.limits.max_request_bytes);
+        if head.uri.path() == STREAM {
+            return Ok(open(shared, caller, calls));
+        }
+        let call =
+            Call::decode(calls.only().await?).traced(head.headers.get(TRACEPARENT).and_then(|it| it.to_str().ok()));
+        let mut reply = Vec::with_capacity(USUAL_REPLY_BYTES);
+        shared.control.decide_one(&caller, call, |it| push(&mut reply, it)).await?;
+        Ok(frames::single(reply))
+    };
+    Ok(served.await.unwrap_or_else(Status::into_http))
+}
+
+#[inline]
+fn push(replies: &mut Vec<u8>, reply: Reply<'_>) {
+    frames::push(replies, |out| reply.encode(out));
+}
+
+fn open(shared: Arc<Shared>, caller: Caller, calls: Messages) -> Response {
+    let drained = shared.clone().drained().boxed();
+    let answers = Answers { shared, caller, drained, calls, waiting: FuturesUnordered::new(), end: None };
+    frames::response(stream::unfold(Some(answers), |answers| async {
+        let mut answers = answers?;
+        let piece = answers.next().await;
+        let more = piece.is_ok().then_some(answers);
+        Some((piece, more))
+    }))
+}
+
+/// One open stream.
+struct Answers {
+    shared: Arc<Shared>,
+    caller: Caller,
+    drained: BoxFuture<'static, ()>,
+    calls: Messages,
+    /// Answers that wait for the ledger. Later ones overtake them.
+    waiting: FuturesUnordered<Later>,
+    /// Set once no more will be read. It ends the stream when what waits has been answered.
+    end: Option<Status>,
+}
+
+impl Answers {
+    async fn next(&mut self) -> Piece {
+        let mut replies = Vec::new();
+        while replies.is_empty() {
+            let (is_open, has_room) = (self.end.is_none(), self.waiting.len() < MAX_WAITING);
+            tokio::select! {
+                biased;
+                Some(first) = self.waiting.next(), if !self.waiting.is_empty() => {
+                    let ready = std::iter::from_fn(|| self.waiting.next().now_or_never()?);
+                    [first].into_iter().chain(ready).for_each(|answered| push(&mut replies, answered.reply()));
+                }
+                () = &mut self.drained, if is_open => self.end = Some(shutting_down()),
+                filled = self.calls.fill(), if is_open && has_room => self.end = match filled {
+                    Ok(true) => self.answer(&mut replies).await.err(),
+                    Ok(false) => Some(Status::ok("")),
+                    Err(status) => Some(status),
+                },
+                else => return Err(self.end.take().unwrap_or_else(shutting_down)),
+            }
+        }
+        Ok(replies)
+    }
+
+    /// Decides every call that has arrived. Those behind one that wants a later revision wait with it, since state
+    /// is used in stream order.
+    async fn answer(&mut self, replies: &mut Vec<u8>) -> Result<(), Status> {
+        let Self { shared, caller, calls, waiting, .. } = self;
+        let (expected, mut may_wait) = (1 + calls.buffered_bytes().min(1 << 16) / USUAL_REQUEST_BYTES, true);
+        replies.reserve(expected * USUAL_REPLY_BYTES);
+        loop {
+            let decide = |batch: &mut Batch<'_>| {
+                while let Some(message) = calls.peek() {
+                    let (call, size) = (Call::decode(message), message.len());
+                    if call.min_revision > batch.revision() && may_wait {
+                        return Some(call.min_revision);
+                    }
+                    if let Decided::Later(later, _) = batch.decide(call, |reply| push(replies, reply)) {
+                        waiting.push(later);
+                    }
+                    calls.skip(size);
+                }
+                None
+            };
+            let Some(revision) = shared.control.decide(caller, expected, decide).await? else { return Ok(()) };
+            may_wait = shared.control.registry.reach(revision).await;
+        }
+    }
+}
+
+pub fn await_approval(shared: &Arc<Shared>) -> Boxed {
+    let shared = shared.clone();
+    Boxed::new(service_fn(move |request: Request| {
+        let shared = shared.clone();
+        let wait = service_fn(move |request| {
+            let shared = shared.clone();
+            async move {
+                let (caller, request) = auth::split(request)?;
+                let waited =
+                    shared.draining.run_until_cancelled(approvals::wait(&shared.control, caller, request)).await;
+                Ok(tonic::Response::new(waited.ok_or_else(shutting_down)??))
+            }
+        });
+        async move { Ok(Grpc::new(ProstCodec::default()).unary(wait, request).await) }
+    }))
+}

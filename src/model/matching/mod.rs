@@ -1,0 +1,5 @@
+//! Hosts, folders and routes: patterns, and the text that is held against them.
+
+pub mod folder;
+pub mod host;
+pub mod route;

@@ -1,0 +1,93 @@
+//! Giving an agent capabilities and tools, and taking them away.
+
+use foldhash::HashMap;
+
+use super::{
+    kinds::{Api, capability},
+    transaction::{Transaction, check_version},
+};
+use crate::{
+    engine::Snapshot,
+    model::{Error, ErrorKind, Result, pb, report::Placed, text::quoted},
+};
+
+/// Spells out ids, and drops empty configs and exact repeats.
+pub fn prepare(grants: &mut Vec<pb::Grant>, snapshot: &Snapshot) {
+    let mut seen = HashMap::default();
+    grants.retain_mut(|grant| {
+        capability::spell_out(&mut grant.r#ref, snapshot);
+        grant.config.take_if(|config| config.fields.is_empty());
+        seen.insert(grant.r#ref.clone(), grant.clone()).as_ref() != Some(grant)
+    });
+}
+
+pub fn link(grants: &[pb::Grant], transaction: &mut Transaction<'_>) {
+    for (index, grant) in grants.iter().enumerate() {
+        transaction.item("capabilities", index, |transaction| capability::ensure("", &grant.r#ref, transaction));
+    }
+}
+
+fn agent_to_change(transaction: &Transaction<'_>, agent: &str, if_version: Option<u64>) -> Result<pb::Agent> {
+    let agent: pb::Agent = transaction.find("agent", agent)?;
+    check_version("if_version", if_version, agent.version)?;
+    Ok(agent)
+}
+
+pub fn grant(transaction: &mut Transaction<'_>, request: pb::GrantRequest) -> Result<pb::AgentReply> {
+    let mut agent = agent_to_change(transaction, &request.agent, request.if_version)?;
+    let grant = request.capability.filter(|grant| !grant.r#ref.is_empty());
+    let grant = grant.ok_or_else(|| Error::invalid("capability.ref", "is required"))?;
+    match agent.capabilities.iter_mut().find(|held| held.r#ref == transaction.draft.capability_id(&grant.r#ref)) {
+        Some(held) => *held = grant,
+        None => agent.capabilities.push(grant),
+    }
+    Ok(transaction.save(agent).reply())
+}
+
+pub fn revoke(transaction: &mut Transaction<'_>, request: pb::RevokeCapabilityRequest) -> Result<pb::AgentReply> {
+    let mut agent = agent_to_change(transaction, &request.agent, request.if_version)?;
+    let id = transaction.find::<pb::Capability>("capability", &request.capability)?.id;
+    agent.capabilities.retain(|grant| grant.r#ref != id);
+    let agent = transaction.save(agent);
+    let draft = &transaction.draft;
+    let needed_by = draft
+        .symbols
+        .find(&id)
+        .zip(draft.agent(&agent.name))
+        .and_then(|(symbol, compiled)| draft.catalog.provider(symbol, |it| compiled.grants.selected.contains(it)));
+    if let Some(other) = needed_by {
+        let message = format!("{} needs {}; revoke that first", quoted(draft.symbols.name(other)), quoted(&id));
+        return Err(Error::new(ErrorKind::Precondition, "capability", message));
+    }
+    Ok(agent.reply())
+}
+
+pub fn authorize_tool(transaction: &mut Transaction<'_>, request: pb::AuthorizationRequest) -> Result<pb::WriteReply> {
+    edit_tools(transaction, &request, Vec::push)
+}
+
+pub fn revoke_tool(transaction: &mut Transaction<'_>, request: pb::AuthorizationRequest) -> Result<pb::WriteReply> {
+    edit_tools(transaction, &request, |tools, key| tools.retain(|tool| *tool != key))
+}
+
+fn edit_tools(
+    transaction: &mut Transaction<'_>,
+    request: &pb::AuthorizationRequest,
+    edit: impl FnOnce(&mut Vec<String>, String),
+) -> Result<pb::WriteReply> {
+    let agent = match (request.agent.as_str(), request.agent_id.as_str()) {
+        (agent, "") | ("", agent) => agent,
+        _ => return Err(Error::invalid("agent_id", "give agent or agent_id, not both")),
+    };
+    let mut agent = agent_to_change(transaction, agent, request.if_version)?;
+    edit(&mut agent.tools, transaction.find::<pb::Tool>("tool", &request.tool)?.key);
+    transaction.save(agent);
+    Ok(pb::WriteReply::default())
+}
+
+/// Keeps the config of a grant that is there already.
+pub fn add_if_missing(grants: &mut Vec<pb::Grant>, id: String) {
+    if !grants.iter().any(|grant| grant.r#ref == id) {
+        grants.push(pb::Grant { r#ref: id, ..Default::default() });
+    }
+}

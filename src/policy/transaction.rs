@@ -1,0 +1,189 @@
+//! One write in progress: a private copy of the snapshot, and a list of what changed in it.
+
+use foldhash::HashMap;
+
+use super::{kinds::Managed, scopes, warnings};
+use crate::{
+    engine::{Snapshot, registry::api_key::ApiKey},
+    model::{
+        Error, ErrorKind, Problem, Report, Result,
+        names::{ids::Name, scope::Scope},
+        pb,
+        report::Placed,
+        schema::resource::{Item, Kind, Stored},
+        text::quoted,
+        time::Millis,
+    },
+};
+
+#[derive(Debug)]
+pub struct Change {
+    pub kind: Kind,
+    pub key: String,
+    pub before: Option<Item>,
+    pub after: Option<Item>,
+    /// A consequence of another change in the same write, which needs no scope of its own.
+    pub implied: bool,
+    /// For the audit event.
+    pub flags: Vec<String>,
+}
+
+impl Change {
+    pub fn verb(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (None, _) => "create",
+            (_, None) => "delete",
+            _ => "update",
+        }
+    }
+}
+
+pub struct Transaction<'a> {
+    pub base: &'a Snapshot,
+    pub draft: Snapshot,
+    pub actor: &'a ApiKey,
+    pub now: Millis,
+    /// A fault recorded here fails the write, so an operation can go on and find the others.
+    pub report: Report,
+    /// Audit events for what this write does outside the registry.
+    pub events: Vec<pb::AuditEvent>,
+    /// The ids of the ALLOW rules in force, once lint has needed them.
+    pub exceptions: Option<Vec<Name>>,
+    changes: Vec<Change>,
+    positions: HashMap<(Kind, String), usize>,
+}
+
+/// A valid, authorized write that has not been committed.
+pub struct Outcome {
+    pub snapshot: Snapshot,
+    pub changes: Vec<Change>,
+    pub events: Vec<pb::AuditEvent>,
+    pub warnings: Vec<Problem>,
+    pub notes: Vec<Problem>,
+}
+
+impl Placed for Transaction<'_> {
+    fn report(&mut self) -> &mut Report {
+        &mut self.report
+    }
+}
+
+impl<'a> Transaction<'a> {
+    pub fn run<T>(
+        base: &'a Snapshot,
+        actor: &'a ApiKey,
+        now: Millis,
+        operation: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<(T, Outcome)> {
+        let mut draft = base.clone();
+        draft.revision += 1;
+        let (report, events, changes, positions) = Default::default();
+        let mut transaction = Self { base, draft, actor, now, report, events, exceptions: None, changes, positions };
+        let value = operation(&mut transaction)?;
+        let Self { draft, report, events, mut changes, .. } = transaction;
+        report.result()?;
+        changes.retain(|change| change.before != change.after);
+        scopes::check(actor, base, &draft, &mut changes)?;
+        Ok((value, Outcome { snapshot: draft, changes, events, warnings: report.warnings, notes: report.notes }))
+    }
+
+    /// Adds a flag to the audit event of each change so far.
+    pub fn flag_changes(&mut self, flag: &str) {
+        self.changes.iter_mut().for_each(|change| change.flags.push(flag.into()));
+    }
+
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// The thing that the request field `place` names.
+    pub fn find<T: Stored>(&self, place: &str, key_or_id: &str) -> Result<T> {
+        find(&self.draft, self.actor, place, key_or_id)
+    }
+
+    /// Creates or replaces one thing, checks what it refers to, and returns it as stored.
+    pub fn save<T: Managed>(&mut self, item: T) -> T {
+        let item = self.stage(item);
+        item.link(self);
+        item
+    }
+
+    /// [`Self::save`] without [`Managed::link`], which the caller runs once all its things are in.
+    pub fn stage<T: Managed>(&mut self, mut item: T) -> T {
+        let existing = self.draft.records.get::<T>(item.key());
+        item.prepare(existing.as_ref(), self);
+        item.set_version(existing.as_ref().map_or(0, T::version));
+        if existing.as_ref() != Some(&item) {
+            item = self.put(item, false);
+        }
+        item
+    }
+
+    /// Stores a thing as it is.
+    pub fn put<T: Stored>(&mut self, mut item: T, implied: bool) -> T {
+        item.set_version(self.draft.revision);
+        let stored: Item = item.clone().into();
+        self.draft.put(&stored, &mut self.report);
+        self.record(T::KIND, item.key(), Some(stored), implied);
+        item
+    }
+
+    /// Deletes a thing with whatever must go with it, unless something still needs it.
+    pub fn delete<T: Managed>(&mut self, item: &T) {
+        item.unlink(self);
+        self.remove(T::KIND, item.key());
+        // Only ids that Remit made are sure to name nothing of another kind.
+        let can_own = matches!(T::KIND, Kind::Agent | Kind::Delegation);
+        let mut orphans = if can_own { self.draft.records.owned_by(item.id()) } else { Vec::new() };
+        while let Some((kind, key)) = orphans.pop() {
+            self.draft.remove(kind, &key);
+            self.record(kind, &key, None, true);
+            orphans.extend(self.draft.records.owned_by(&key));
+        }
+    }
+
+    pub fn remove(&mut self, kind: Kind, key: &str) {
+        self.draft.remove(kind, key);
+        self.record(kind, key, None, false);
+    }
+
+    fn record(&mut self, kind: Kind, key: &str, after: Option<Item>, implied: bool) {
+        let position = *self.positions.entry((kind, key.to_owned())).or_insert(self.changes.len());
+        match self.changes.get_mut(position) {
+            Some(change) => (change.after, change.implied) = (after, change.implied && implied),
+            None => {
+                let before = self.base.records.item(kind, key);
+                self.changes.push(Change { kind, key: key.to_owned(), before, after, implied, flags: Vec::new() });
+            }
+        }
+    }
+}
+
+/// The thing that the request field `place` names, if `actor` may know of it.
+pub fn find<T: Stored>(snapshot: &Snapshot, actor: &ApiKey, place: &str, key_or_id: &str) -> Result<T> {
+    if key_or_id.is_empty() {
+        return Err(Error::invalid(place, "is required"));
+    }
+    snapshot.get::<T>(key_or_id).filter(|item| is_visible(actor, item)).ok_or_else(|| {
+        let may_list = actor.agents.is_empty() && actor.scopes.has(Scope::AdminRead);
+        let hint =
+            if may_list { warnings::hint_in(snapshot, T::KIND, key_or_id, &Report::default()) } else { String::new() };
+        Error::new(ErrorKind::NotFound, place, format!("there is no {} {}{hint}", T::KIND.name(), quoted(key_or_id)))
+    })
+}
+
+/// [`ApiKey::may_see`], with no copy made for a key that sees everything.
+pub fn is_visible<T: Stored>(actor: &ApiKey, item: &T) -> bool {
+    actor.agents.is_empty() || actor.may_see(&item.clone().into())
+}
+
+pub fn check_version(place: &str, expected: Option<u64>, actual: u64) -> Result<()> {
+    match expected {
+        Some(expected) if expected != actual => Err(Error::new(
+            ErrorKind::Conflict,
+            place,
+            format!("expected {expected}, but it is {actual}; read it again, and retry"),
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,180 @@
+//! `remit serve`: start-up, serving, and the drain.
+
+pub mod data_dir;
+mod listener;
+pub mod settings;
+pub mod tls;
+mod webhook;
+mod workers;
+
+use std::{io::IsTerminal, sync::Arc};
+
+use futures_util::future::OptionFuture;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{
+    runtime::{self, Handle},
+    signal::unix::{SignalKind, signal},
+    sync::Semaphore,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::{
+    listener::{Connections, Listener},
+    settings::{LogFormat, ServerSettings},
+    tls::Tls,
+    webhook::Webhook,
+    workers::Workers,
+};
+use crate::{
+    control::{
+        Control,
+        decide::observe::Observer,
+        lifecycle::{startup, upkeep},
+    },
+    formats::bundle_file::BundleFiles,
+    listeners::health,
+    listeners::{envoy::Mesh, grpc::Router, rest::Rest},
+    model::{Result, error::Doing},
+    storage::priority::give_way_to_decisions,
+    transport::{Limits, Shared, address::Address, traces::Traces},
+};
+
+const ADMIN_THREADS: usize = 2;
+const MAX_BLOCKING_THREADS: usize = 16;
+const MAX_LOGGED_WARNINGS: usize = 50;
+
+/// Serves until SIGTERM or SIGINT.
+pub fn run(settings: &ServerSettings) -> Result<()> {
+    settings.check_listeners()?;
+    start_logging(settings);
+    allow_all_descriptors();
+    let runtime = runtime::Builder::new_multi_thread()
+        .worker_threads(ADMIN_THREADS)
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .thread_name("remit-admin")
+        .on_thread_start(give_way_to_decisions)
+        .enable_all()
+        .build()
+        .doing("start the admin runtime")?;
+    let result = runtime.block_on(serve(settings));
+    runtime.shutdown_background();
+    result
+}
+
+/// The usual soft limit of 1,024 open files is far below `max_connections`, and the store needs its share.
+fn allow_all_descriptors() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}
+
+fn start_logging(settings: &ServerSettings) {
+    use tracing_subscriber::{filter::Targets, prelude::*};
+    let filter = Targets::new().with_target("remit", settings.log_level).with_default(tracing::Level::ERROR);
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let layer = match settings.log_format {
+        LogFormat::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => layer.json().flatten_event(true).boxed(),
+    };
+    // A program that embeds the server may have a subscriber of its own.
+    let _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
+}
+
+async fn serve(settings: &ServerSettings) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate()).doing("handle SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).doing("handle SIGINT")?;
+    let bundle =
+        settings.bundle.as_ref().map(|path| BundleFiles::read(path, settings.max_bundle_size.0)).transpose()?;
+    let (tls, webhook) = (Tls::start(settings)?, Webhook::new(settings)?);
+    let traces = settings.otlp_endpoint.as_ref().map(Traces::start).transpose()?;
+    let control = data_dir::open(settings, Observer::new(traces.clone().map(|traces| Box::new(traces) as _)))?;
+    prepare(&control, settings, bundle).await?;
+
+    // Loading leaves much behind that will not be needed again.
+    mimalloc::collect(true);
+
+    let limits = Limits {
+        max_in_flight: settings.max_in_flight.get(),
+        decide_timeout: settings.decide_timeout,
+        admin_timeout: settings.admin_timeout,
+        max_bundle_bytes: settings.max_bundle_size.0 as usize,
+        max_request_bytes: settings.max_request_bytes(),
+    };
+    let draining = CancellationToken::new();
+    let shared =
+        Arc::new(Shared { control, limits, admin_runtime: Handle::current(), draining: draining.clone(), traces });
+    let (reporter, health) = tonic_health::server::health_reporter();
+    tokio::spawn(health::report(shared.clone(), reporter));
+    let router = Arc::new(Router::new(&shared, health)?);
+    let rest = Arc::new(Rest::new(&shared, router.clone()));
+    let hook = Arc::new(Mesh::new(&shared, settings.mesh_peers.clone(), settings.mesh_trust_network));
+    let (for_upkeep, key_lifetime) = (shared.clone(), settings.signing_key_lifetime);
+    tokio::spawn(async move { upkeep::run(&for_upkeep.control, key_lifetime).await });
+    webhook.map(|webhook| tokio::spawn(webhook.run(shared.clone())));
+
+    let workers = Workers::start(settings.workers)?;
+    let room = Arc::new(Semaphore::new(settings.max_connections.get()));
+    let connections = Connections { workers: &workers, room, open: TaskTracker::new(), draining, tls };
+    let grpc = bind("listen", Some(&settings.listen)).await?;
+    let http = bind("http-listen", settings.http_listen.as_ref()).await?;
+    let mesh = bind("mesh-listen", settings.mesh_listen.as_ref()).await?;
+    let shown = |listener: &Option<Listener>| listener.as_ref().map(|it| it.address.to_string());
+    let revision = shared.control.registry.current().revision;
+    tracing::info!(grpc = shown(&grpc), http = shown(&http), mesh = shown(&mesh), revision, "ready");
+
+    let signalled = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("draining");
+        connections.draining.cancel();
+    };
+    tokio::join!(
+        signalled,
+        connections.accept(grpc, router),
+        connections.accept(http, rest),
+        connections.accept(mesh, hook)
+    );
+    connections.open.close();
+    if tokio::time::timeout(settings.drain_timeout, connections.open.wait()).await.is_err() {
+        tracing::warn!(connections = connections.open.len(), "closing connections that outlasted drain_timeout");
+    }
+    workers.stop();
+    shared.control.ledger.close();
+    shared.control.log.iter().try_for_each(|log| log.close())?;
+    shared.traces.iter().for_each(Traces::flush);
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn bind(flag: &str, address: Option<&Address>) -> Result<Option<Listener>> {
+    OptionFuture::from(address.map(|address| Listener::bind(flag, address))).await.transpose()
+}
+
+async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<BundleFiles>) -> Result<()> {
+    let (data_dir, given) = (settings.data_dir.clone(), data_dir::given_admin_key(settings)?);
+    let path = given.is_none().then(|| data_dir::admin_key(&data_dir).to_string_lossy().into_owned());
+    if startup::ensure_first_key(&control.registry, move || {
+        given.map_or_else(|| data_dir::write_first_admin_key(&data_dir), Ok)
+    })
+    .await?
+    {
+        match path {
+            Some(path) => tracing::info!(path, "wrote an API key with every scope"),
+            None => tracing::info!("the given admin key has every scope"),
+        }
+    }
+    if control.registry.current().signers.current().is_none() {
+        upkeep::rotate_if_due(&control.registry, settings.signing_key_lifetime).await?;
+    }
+    let Some(mut files) = bundle else { return Ok(()) };
+    let written = startup::apply_if_new(&control.registry, std::mem::take(&mut files.bundle)).await;
+    let mut written = written.map_err(|error| files.locate_error(error))?;
+    written.warnings.truncate(MAX_LOGGED_WARNINGS);
+    files.locate(written.warnings).iter().for_each(|warning| tracing::warn!("{warning}"));
+    match written.value {
+        Some(applied) => tracing::info!(created = applied.created, updated = applied.updated, "applied the bundle"),
+        None => tracing::info!("the bundle is the one last applied at start-up, so it was not applied again"),
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! The client's side of MCP's Streamable HTTP transport.
+
+use std::{error::Error as _, iter};
+
+use bytes::Bytes;
+use http::{
+    HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri,
+    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE},
+};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::Incoming;
+
+use super::{
+    MAX_REPLY_BYTES,
+    discovery::{Heard, Peer},
+    sse::{Events, is_event_stream},
+};
+use crate::{
+    formats::mcp::http::SESSION_HEADER,
+    model::{Error, Result, error::Doing, text::quoted},
+    transport::http_client::{self, HttpClient},
+};
+
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+/// A server's URL.
+#[derive(Clone)]
+pub struct Endpoint {
+    client: HttpClient,
+    url: Uri,
+}
+
+impl Endpoint {
+    pub fn new(flag: &str, url: &str) -> Result<Self> {
+        let is_web = |url: &Uri| {
+            matches!(url.scheme_str(), Some("http" | "https"))
+                && url.authority().is_some_and(|it| !it.as_str().contains('@'))
+        };
+        let fault = || Error::invalid(flag, "must be an http or https URL, with no user name or password in it");
+        Ok(Self { url: url.parse().ok().filter(is_web).ok_or_else(fault)?, client: http_client::new() })
+    }
+
+    /// The reply is neither compressed nor a redirect, which would lead a client around the gateway.
+    pub async fn send(&self, method: Method, mut headers: HeaderMap, body: Bytes) -> Result<Response<Incoming>> {
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        if !body.is_empty() {
+            headers.insert(CONTENT_TYPE, JSON);
+        }
+        let mut request = Request::new(Full::new(body));
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, self.url.clone(), headers);
+        let response = self.client.request(request).await.map_err(|error| {
+            let cause = iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error);
+            let host = self.url.authority().map_or("", |it| it.as_str());
+            Error::unavailable(format!("cannot reach the MCP server at {host}: {cause}"))
+        })?;
+        if response.status().is_redirection() {
+            return Err(Error::unavailable("the MCP server answered with a redirect; give the URL that it leads to"));
+        }
+        if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+            return Err(Error::unavailable("the MCP server compressed its answer, though asked not to"));
+        }
+        Ok(response)
+    }
+}
+
+pub async fn read_text(body: Incoming) -> Result<String> {
+    match Limited::new(body, MAX_REPLY_BYTES).collect().await {
+        Err(error) if error.is::<LengthLimitError>() => Err(super::too_large()),
+        read => Ok(String::from_utf8_lossy(&read.doing("read from the MCP server")?.to_bytes()).into_owned()),
+    }
+}
+
+pub struct HttpPeer {
+    endpoint: Endpoint,
+    headers: HeaderMap,
+    /// The head of the latest reply that was an HTTP error.
+    pub rejection: Option<(StatusCode, HeaderMap)>,
+}
+
+impl HttpPeer {
+    pub fn new(endpoint: Endpoint, mut headers: HeaderMap) -> Self {
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        Self { endpoint, headers, rejection: None }
+    }
+
+    /// Ends the session, if there is one. A server need not allow that.
+    pub async fn close(self) {
+        if self.headers.contains_key(SESSION_HEADER) {
+            let _ = self.endpoint.send(Method::DELETE, self.headers, Bytes::new()).await;
+        }
+    }
+
+    async fn post(&mut self, headers: HeaderMap, message: String) -> Result<Response<Incoming>> {
+        let response = self.endpoint.send(Method::POST, headers, message.into()).await?;
+        let status = response.status();
+        if !status.is_success() {
+            self.rejection = Some((status, response.headers().clone()));
+            let said = read_text(response.into_body()).await.unwrap_or_default();
+            return Err(Error::unavailable(format!("the MCP server answered {status}: {}", quoted(&said))));
+        }
+        if let Some(session) = response.headers().get(SESSION_HEADER) {
+            self.headers.insert(SESSION_HEADER, session.clone());
+        }
+        Ok(response)
+    }
+}
+
+impl Peer for HttpPeer {
+    fn agree(&mut self, version: &str) {
+        HeaderValue::from_str(version).ok().map(|version| self.headers.insert("mcp-protocol-version", version));
+    }
+
+    async fn notify(&mut self, message: String) -> Result<()> {
+        self.post(self.headers.clone(), message).await.map(drop)
+    }
+
+    async fn request(&mut self, id: &str, method: &str, message: String) -> Result<String> {
+        let mut headers = self.headers.clone();
+        headers.insert("mcp-method", HeaderValue::from_str(method).doing("name the method")?);
+        let response = self.post(headers, message).await?;
+        if !is_event_stream(response.headers()) {
+            return read_text(response.into_body()).await;
+        }
+        let mut events = Events::new(response.into_body());
+        while let Some(event) = events.read().await? {
+            let text = event.data.unwrap_or_default();
+            match Heard::read(&text, id) {
+                Heard::Answer => return Ok(text),
+                Heard::Question { answer } => self.notify(answer).await?,
+                Heard::Other => {}
+            }
+        }
+        Err(Error::unavailable("the MCP server ended its stream before it answered"))
+    }
+}
