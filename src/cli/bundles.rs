@@ -63,6 +63,7 @@ impl Apply {
             prune: self.sending.prune,
             if_revision: self.if_revision,
             dry_run: self.dry_run,
+            ..Default::default()
         };
         let reply = remote.client.admin().apply(request).await;
         let mut reply = reply.map_err(|status| files.locate_error(remote.connect.explain(status)))?.into_inner();
@@ -79,7 +80,7 @@ fn print(reply: &pb::ApplyReply, output: Output) -> Result<()> {
     if output == Output::Json {
         return output::json(&write::message(reply, Style::Api)?);
     }
-    let pb::ApplyReply { revision, warnings, created, updated, deleted, plan } = reply;
+    let pb::ApplyReply { revision, warnings, created, updated, deleted, plan, .. } = reply;
     warnings.iter().for_each(|warning| output::note("warning", warning));
     let Some(plan) = plan else {
         return output::line(format_args!(

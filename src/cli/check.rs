@@ -27,7 +27,7 @@ pub struct Offline {
     /// A server's settings file, for its time zone and limits
     #[arg(long, env = "REMIT_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The zone of time.hour and time.weekday in rules [default: UTC]
+    /// The zone of time.hour and time.weekday in rules, such as Europe/Paris or UTC
     #[arg(long, value_name = "ZONE")]
     time_zone: Option<String>,
 }

@@ -48,6 +48,9 @@ pub struct Call<'a> {
     pub traceparent: &'a str,
     /// At the mesh listener: who the mesh says is calling, which stands in for `agent`. It may be empty.
     pub principal: Option<&'a str>,
+    /// At the mesh listener, for a plain HTTP request: its method, host and path, and the names in its query,
+    /// as in `DELETE api.test/customers/17?cascade`. Approvers and the decision log are shown this.
+    pub http_request: &'a str,
     /// The id of the API key that asks.
     pub actor: &'a str,
     /// If there are any, the ids of the only agents that the sender may ask about. Sorted.

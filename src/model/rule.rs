@@ -44,12 +44,18 @@ pub struct Rule {
     pub rank: Rank,
     pub when: Condition,
     pub reason: Box<str>,
+    /// For an ALLOW rule, the ids of the restrictions that it lifts. Sorted.
+    pub lifts: Box<[Name]>,
     pub enabled: bool,
     pub shadow: bool,
     pub version: u64,
 }
 
 impl Rule {
+    pub fn lifts(&self, restriction: &Self) -> bool {
+        self.lifts.binary_search(&restriction.rank.id).is_ok()
+    }
+
     pub fn parse(rule: &pb::Rule, report: &mut Report) -> Option<Self> {
         let id = report.check("id", ids::check_name(&rule.id));
         let when = report.at("when", |report| Condition::parse(rule.when.as_ref(), report));
@@ -66,7 +72,10 @@ impl Rule {
             report.error("then.reason", format!("is longer than the limit of {MAX_REASON_BYTES} bytes"));
         }
         let reason = if then.reason.is_empty() { format!("Rule {} {does}.", rule.id) } else { then.reason };
+        let mut lifts: Box<[Name]> = rule.lifts.iter().map(Name::from).collect();
+        lifts.sort_unstable();
         Some(Self {
+            lifts,
             rank: Rank { priority: Reverse(rule.priority), effect, id: id? },
             when: when?,
             reason: reason.into(),

@@ -64,7 +64,7 @@ impl Check<'_> {
             Item::Session(_) => self.session(self.sides()),
             Item::Delegation(_) => self.delegation(self.sides()),
             Item::SigningKey(_) => self.need(Scope::KeyManage, "write"),
-            Item::Receipt(_) => Ok(()),
+            Item::Receipt(_) | Item::Ownership(_) => Ok(()),
         }
     }
 

@@ -26,6 +26,8 @@ pub struct Change {
     pub implied: bool,
     /// For the audit event.
     pub flags: Vec<String>,
+    /// Each way in which it widens access.
+    pub widens: Vec<String>,
 }
 
 impl Change {
@@ -153,7 +155,15 @@ impl<'a> Transaction<'a> {
             Some(change) => (change.after, change.implied) = (after, change.implied && implied),
             None => {
                 let before = self.base.records.item(kind, key);
-                self.changes.push(Change { kind, key: key.to_owned(), before, after, implied, flags: Vec::new() });
+                self.changes.push(Change {
+                    kind,
+                    key: key.to_owned(),
+                    before,
+                    after,
+                    implied,
+                    flags: Vec::new(),
+                    widens: Vec::new(),
+                });
             }
         }
     }

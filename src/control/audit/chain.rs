@@ -30,15 +30,16 @@ fn chained(previous: &Hash, event: &[u8]) -> Hash {
     Sha256::new_with_prefix(previous).chain_update(event).finalize().into()
 }
 
-/// The event for a change. Receipts are bookkeeping, and get none.
+/// The event for a change. Receipts and ownership are bookkeeping, and get none.
 pub fn describe(change: Change) -> Option<pb::AuditEvent> {
     let shown = |item: Item| pb::Resource { item: Some(item.redacted()) };
-    (change.kind != Kind::Receipt).then(|| pb::AuditEvent {
+    (!matches!(change.kind, Kind::Receipt | Kind::Ownership)).then(|| pb::AuditEvent {
         action: format!("{}.{}", change.kind.name(), change.verb()),
         target: change.key,
         before: change.before.map(shown),
         after: change.after.map(shown),
         flags: change.flags,
+        widens: change.widens,
         ..Default::default()
     })
 }

@@ -10,7 +10,7 @@ use crate::{
     model::pb::Code,
 };
 
-pub const CODES: usize = Code::Unavailable as usize + 1;
+pub const CODES: usize = Code::ArgumentsInvalid as usize + 1;
 /// The upper bounds of the latency histogram, in microseconds.
 pub const LATENCY_BOUNDS: [u64; 14] = [2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000, 50_000, 250_000, 1_000_000];
 

@@ -38,8 +38,8 @@ use crate::{
 /// What a deployment may configure about deciding.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// For `time.hour` and `time.weekday`.
-    pub time_zone: TimeZone,
+    /// For `time.hour` and `time.weekday`. Until one is chosen, no rule that reads them can be written.
+    pub time_zone: Option<TimeZone>,
     pub max_argument_bytes: usize,
     pub max_argument_depth: usize,
     pub max_condition_depth: usize,
@@ -58,7 +58,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            time_zone: TimeZone::UTC,
+            time_zone: None,
             max_argument_bytes: 4 << 20,
             max_argument_depth: 64,
             max_condition_depth: 32,
@@ -172,7 +172,7 @@ impl Snapshot {
                 self.delegations.insert(delegation.id, Arc::new(delegation));
             }
             Item::SigningKey(key) => report.check("private_key", self.signers.insert(key))?,
-            Item::Receipt(_) => {}
+            Item::Receipt(_) | Item::Ownership(_) => {}
         }
         Some(())
     }
@@ -208,7 +208,7 @@ impl Snapshot {
             Item::Session(_) => self.holders.subtract(self.sessions.remove(key)?.grants.selected.as_slice()),
             Item::Delegation(_) => self.holders.subtract(self.delegations.remove(key)?.capabilities.as_slice()),
             Item::SigningKey(_) => self.signers.remove(key),
-            Item::Receipt(_) => {}
+            Item::Receipt(_) | Item::Ownership(_) => {}
         }
         Some(())
     }

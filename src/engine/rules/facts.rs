@@ -16,6 +16,7 @@ use crate::{
     },
 };
 
+static UTC: jiff::tz::TimeZone = jiff::tz::TimeZone::UTC;
 const REMEMBERED: usize = 16;
 
 pub struct Facts<'a> {
@@ -103,7 +104,9 @@ impl<'a> Facts<'a> {
 
     #[cold]
     fn local_time(&self) -> jiff::civil::DateTime {
-        self.subject.snapshot.settings.time_zone.to_datetime(self.now.to_jiff())
+        // Only a rule that was stored before a zone had to be chosen can get here without one.
+        let zone = self.subject.snapshot.settings.time_zone.as_ref().unwrap_or(&UTC);
+        zone.to_datetime(self.now.to_jiff())
     }
 
     pub fn root(&self, root: Root) -> Cursor<'a> {

@@ -16,9 +16,10 @@ pub enum Scope {
     PolicyManage,
     ApprovalDecide,
     KeyManage,
+    MetricsRead,
 }
 
-const SCOPES: [(Scope, &str); 12] = [
+const SCOPES: [(Scope, &str); 13] = [
     (Scope::Decide, "decide"),
     (Scope::AdminRead, "admin:read"),
     (Scope::AuditRead, "audit:read"),
@@ -31,6 +32,7 @@ const SCOPES: [(Scope, &str); 12] = [
     (Scope::PolicyManage, "policy:manage"),
     (Scope::ApprovalDecide, "approval:decide"),
     (Scope::KeyManage, "key:manage"),
+    (Scope::MetricsRead, "metrics:read"),
 ];
 
 impl Scope {

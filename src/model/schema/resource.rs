@@ -91,6 +91,7 @@ stored! {
     SigningKey(id, "signing_key"),
     McpServer(name, "mcp_server"),
     Limit(id, "limit"),
+    Ownership(id, "ownership"),
 }
 
 impl Item {

@@ -169,6 +169,7 @@ pub fn to_bundle(snapshot: &Snapshot, reader: &ApiKey) -> pb::Bundle {
         rules: all(snapshot, reader, |it: pb::Rule| Some(pb::Rule { enabled: it.enabled.filter(|on| !on), ..it })),
         limits: all(snapshot, reader, |it: pb::Limit| Some(pb::Limit { enabled: it.enabled.filter(|on| !on), ..it })),
         tests: Vec::new(),
+        name: String::new(),
         mcp_servers: all(snapshot, reader, |mut it: pb::McpServer| {
             it.command_set_by.clear();
             Some(pb::McpServer { status: unless(pb::mcp_server::Status::Enabled.into(), it.status), ..it })

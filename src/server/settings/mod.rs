@@ -87,8 +87,8 @@ settings! {
     allow_plaintext: bool = "false",
     /// A bundle to apply at start-up, if it differs from the last one given this way
     bundle: Option<PathBuf> = "off",
-    /// The zone of time.hour and time.weekday in rules, such as Europe/Paris
-    time_zone: TimeZone = "UTC",
+    /// The zone of time.hour and time.weekday in rules, such as Europe/Paris or UTC. Such rules need one
+    time_zone: Option<TimeZone> = "off",
     /// How long a passport lasts
     passport_lifetime: Duration = "15m",
     /// How often the key that signs passports is replaced
