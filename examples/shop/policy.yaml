@@ -15,7 +15,7 @@ tools:
     name: Refund a customer order
     required_capability: refund.create
     # The decision log keeps no other argument.
-    record_arguments: [amount, currency]
+    record_arguments: [amount, currency, order_id]
   # Holding refund.create is not enough: no agent below is authorized for this tool.
   - key: refund_bulk
     name: Refund many orders at once
@@ -56,3 +56,32 @@ rules:
         - {field: capability, operator: eq, value: refund.create}
         - {field: arguments.amount, operator: gt, value: 500}
     then: {decision: REQUIRE_APPROVAL, reason: Refunds over 500 need approval.}
+
+# A rule sees one call, so these keep a large refund from being split into small ones.
+limits:
+  - id: split-refunds
+    name: An order gets at most 500 without a person
+    when:
+      operator: and
+      children:
+        - {field: capability, operator: eq, value: refund.create}
+        - {field: arguments.order_id, operator: exists}
+        - {field: arguments.amount, operator: lte, value: 500}
+    per: [arguments.order_id]
+    sum: arguments.amount
+    max: 500
+    window: 90d
+  - id: daily-refunds
+    name: An agent refunds at most 5,000 a day
+    when:
+      operator: and
+      children:
+        - {field: capability, operator: eq, value: refund.create}
+        # Goodwill of up to 40, on no order, is not counted and so waits for no disk. Delete this group to count it.
+        - operator: or
+          children:
+            - {field: arguments.amount, operator: gt, value: 40}
+            - {field: arguments.order_id, operator: exists}
+    sum: arguments.amount
+    max: 5000
+    window: 24h

@@ -22,3 +22,21 @@ tests:
         expect: {decision: ALLOW}
       - request: *large
         expect: {decision: REQUIRE_APPROVAL}
+  - name: splitting an order's refund does not get past the person
+    steps:
+      - request: &half {agent: finance-agent, tool: refund_customer, arguments: {order_id: A17, amount: 500}}
+        expect: {decision: ALLOW}
+      - {request: *half, expect: {rule_id: split-refunds}}
+      - advance: 25h
+        request: {agent: finance-agent, tool: refund_customer, arguments: {order_id: A17, amount: 1}}
+        expect: {rule_id: split-refunds}
+      - request: {agent: finance-agent, tool: refund_customer, arguments: {order_id: B4, amount: 500}}
+        expect: {decision: ALLOW}
+  - name: leaving the order out does not get past the day's total
+    steps:
+      - request: &most {agent: finance-agent, tool: refund_customer, arguments: {amount: 4500}}
+        expect: {decision: REQUIRE_APPROVAL}
+      - {approve: true, request: *most, expect: {decision: ALLOW}}
+      - request: &unnamed {agent: finance-agent, tool: refund_customer, arguments: {amount: 500}}
+        expect: {decision: ALLOW}
+      - {request: *unnamed, expect: {rule_id: daily-refunds}}
