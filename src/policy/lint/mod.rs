@@ -6,9 +6,9 @@ mod schema;
 
 use super::{logic::Cases, transaction::Transaction};
 use crate::{
-    engine::Snapshot,
+    engine::{Snapshot, registry::api_key::ApiKey},
     model::{
-        Report,
+        Problem, Report,
         condition::{
             Condition, Test,
             field::{Field, OpenField, Root, TextField},
@@ -17,9 +17,30 @@ use crate::{
         names::ids::Name,
         report::Placed,
         rule::{Effect, Rule},
+        schema::resource::Kind,
         text::quoted,
+        time::Millis,
     },
 };
+
+/// What the checks of one write have gathered from the registry, so that a bundle gathers it once.
+#[derive(Default)]
+pub struct Memo {}
+
+/// Every finding about what is stored, with the id of its rule or limit as its place.
+pub fn stored(snapshot: &Snapshot) -> Vec<Problem> {
+    let system = ApiKey::system();
+    let checked = Transaction::run(snapshot, &system, Millis(0), |transaction| {
+        for id in snapshot.records.keys(Kind::Rule) {
+            transaction.at(id, |transaction| rule(id, transaction));
+        }
+        for id in snapshot.records.keys(Kind::Limit) {
+            transaction.at(id, |transaction| limit(id, transaction));
+        }
+        Ok(())
+    });
+    checked.map_or_else(|error| error.problems, |((), outcome)| outcome.warnings)
+}
 
 fn is_argument(field: &Field) -> bool {
     matches!(field, Field::Open(OpenField { root: Root::Arguments, .. }))
