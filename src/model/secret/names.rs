@@ -1,0 +1,96 @@
+//! What the name of a flag, a variable, a header or a query's parameter says of its value.
+
+use super::find;
+
+/// A name that ends in one of these names a secret, as `PGPASSWORD` and `--access-token` do.
+const SECRET_ENDINGS: [&str; 17] = [
+    "password",
+    "passwd",
+    "pwd",
+    "passphrase",
+    "secret",
+    "token",
+    "authorization",
+    "apikey",
+    "accesskey",
+    "accountkey",
+    "authkey",
+    "licensekey",
+    "masterkey",
+    "privatekey",
+    "secretkey",
+    "signingkey",
+    "subscriptionkey",
+];
+/// As a last word, `pass` names a secret only after another, as in `DB_PASS`. These may as well name a mode or an id.
+const UNSURE_WORDS: [&str; 12] =
+    ["auth", "bearer", "code", "cookie", "credential", "credentials", "key", "pass", "pat", "pw", "sig", "signature"];
+/// A name that starts with one of these is a switch or a count, as `--no-password` and `MAX_TOKEN` are.
+const HARMLESS_STARTS: [&str; 15] = [
+    "allow", "ask", "disable", "enable", "max", "min", "next", "no", "page", "prompt", "require", "skip", "use", "with",
+    "without",
+];
+/// Longer than any word or abbreviation in a variable's name.
+const MAX_WORD_BYTES: usize = 19;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Secrecy {
+    Secret,
+    /// It depends on how the value looks.
+    Unsure,
+    Harmless,
+}
+
+/// The words of `--api-key`, `API_KEY` or `apiKey`, in lower case.
+fn words(name: &str) -> Vec<String> {
+    let (mut spaced, mut follows_lower) = (String::new(), false);
+    for character in name.chars() {
+        if follows_lower && character.is_ascii_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if character.is_ascii_alphanumeric() { character.to_ascii_lowercase() } else { ' ' });
+        follows_lower = character.is_ascii_lowercase();
+    }
+    spaced.split_whitespace().map(Into::into).collect()
+}
+
+pub fn secrecy(name: &str) -> Secrecy {
+    let words = words(name);
+    let (Some(first), Some(last)) = (words.first(), words.last()) else { return Secrecy::Harmless };
+    let joined = words.concat();
+    let is_pass_of_something = words.len() > 1 && last == "pass";
+    if HARMLESS_STARTS.contains(&first.as_str()) || words.iter().any(|word| word == "public") {
+        Secrecy::Harmless
+    } else if is_pass_of_something || SECRET_ENDINGS.iter().any(|ending| joined.ends_with(ending)) {
+        Secrecy::Secret
+    } else if UNSURE_WORDS.contains(&last.as_str()) {
+        Secrecy::Unsure
+    } else {
+        Secrecy::Harmless
+    }
+}
+
+/// Whether `text` is the name of an environment variable, and not the value that a shell put in its place.
+pub fn is_variable_name(text: &str) -> bool {
+    let is_word = |word: &str| {
+        word.bytes().all(|it| it.is_ascii_alphanumeric()) && !(word.len() > MAX_WORD_BYTES && find::looks_random(word))
+    };
+    text.starts_with(|first: char| !first.is_ascii_digit())
+        && text.split('_').all(is_word)
+        && find::by_shape(text).is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_not_taken_for_a_variables_name() {
+        for name in ["GITHUB_TOKEN", "https_proxy", "S3_BUCKET", "_X"] {
+            assert!(is_variable_name(name), "{name}");
+        }
+        for value in ["", "A=b", "Bearer x", "1A", "f986d081884c7d659a2feaa0c55ad015"] {
+            assert!(!is_variable_name(value), "{value}");
+        }
+    }
+}
