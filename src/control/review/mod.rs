@@ -3,6 +3,7 @@
 
 pub mod bundle_review;
 pub mod explain;
+pub mod owners;
 pub mod plan;
 pub mod replay;
 pub mod report;
