@@ -1,7 +1,8 @@
 //! Parsers for the values of flags.
 
-use std::{path::Path, time::Duration};
+use std::{ffi::OsStr, path::Path, time::Duration};
 
+use clap::parser::ValueSource;
 use ed25519_dalek::{SigningKey, pkcs8::DecodePrivateKey};
 use serde_json::Value;
 
@@ -11,6 +12,32 @@ use crate::{
     formats::bundle_file::parse,
     model::{Error, Result, text::quoted, time::Millis},
 };
+
+/// Flags whose value is prose, or JSON that is checked, where nothing is as good as leaving the flag out.
+const MAY_BE_EMPTY: [&str; 4] = ["note", "name", "description", "arguments"];
+
+/// Refuses an empty value for any flag of a client command, from the command line or the environment. The API reads an
+/// empty value as one left out, so `--delegation "$UNSET"` would act with full authority, and `--mark ""` clear all.
+pub fn refuse_empty(command: &clap::Command, matches: &clap::ArgMatches) -> Result<()> {
+    for argument in command.get_arguments() {
+        let Some(flag) = argument.get_long().filter(|flag| !MAY_BE_EMPTY.contains(flag)) else { continue };
+        let id = argument.get_id().as_str();
+        if !matches.get_raw(id).into_iter().flatten().any(OsStr::is_empty) {
+            continue;
+        }
+        return Err(match (matches.value_source(id), argument.get_env()) {
+            (Some(ValueSource::EnvVariable), Some(variable)) => {
+                Error::invalid(variable.to_string_lossy(), "is empty; give it a value, or unset it")
+            }
+            _ => Error::invalid(format!("--{flag}"), "is empty; give it a value, or leave the flag out"),
+        });
+    }
+    match matches.subcommand() {
+        // A server's settings are checked where they are read, and there an empty value can turn something off.
+        None | Some(("serve", _)) => Ok(()),
+        Some((name, matches)) => command.find_subcommand(name).map_or(Ok(()), |command| refuse_empty(command, matches)),
+    }
+}
 
 pub fn pair(text: &str) -> Result<(String, String), String> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or_else(|| "expected KEY=VALUE".into())

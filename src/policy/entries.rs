@@ -1,7 +1,8 @@
 //! Create, get, update and delete, for every kind of stored thing.
 
 use super::{
-    kinds::{Edit, Managed, capability},
+    api::{Edit, required},
+    kinds::{Managed, capability},
     lint, mask,
     transaction::{Transaction, check_version},
 };
@@ -11,10 +12,6 @@ use crate::model::{
     schema::{self, resource::Kind},
     text::quoted,
 };
-
-pub fn required<T: Managed>(item: Option<T>) -> Result<T> {
-    item.ok_or_else(|| Error::invalid(T::FIELD, "is required"))
-}
 
 fn key_place<T: Managed>() -> String {
     format!("{}.{}", T::FIELD, T::KEY_FIELD)

@@ -1,31 +1,10 @@
 //! Giving an agent capabilities and tools, and taking them away.
 
-use foldhash::HashMap;
-
 use super::{
-    kinds::{Api, capability},
+    kinds::Api,
     transaction::{Transaction, check_version},
 };
-use crate::{
-    engine::Snapshot,
-    model::{Error, ErrorKind, Result, pb, report::Placed, text::quoted},
-};
-
-/// Spells out ids, and drops empty configs and exact repeats.
-pub fn prepare(grants: &mut Vec<pb::Grant>, snapshot: &Snapshot) {
-    let mut seen = HashMap::default();
-    grants.retain_mut(|grant| {
-        capability::spell_out(&mut grant.r#ref, snapshot);
-        grant.config.take_if(|config| config.fields.is_empty());
-        seen.insert(grant.r#ref.clone(), grant.clone()).as_ref() != Some(grant)
-    });
-}
-
-pub fn link(grants: &[pb::Grant], transaction: &mut Transaction<'_>) {
-    for (index, grant) in grants.iter().enumerate() {
-        transaction.item("capabilities", index, |transaction| capability::ensure("", &grant.r#ref, transaction));
-    }
-}
+use crate::model::{Error, ErrorKind, Result, pb, text::quoted};
 
 fn agent_to_change(transaction: &Transaction<'_>, agent: &str, if_version: Option<u64>) -> Result<pb::Agent> {
     let agent: pb::Agent = transaction.find("agent", agent)?;

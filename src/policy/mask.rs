@@ -1,7 +1,8 @@
 //! Field masks.
 
-use prost_reflect::{DynamicMessage, FieldDescriptor, MapKey, ReflectMessage, Value};
+use prost_reflect::{DynamicMessage, FieldDescriptor, MapKey, MessageDescriptor, ReflectMessage, Value};
 use prost_types::FieldMask;
+use serde_json::Value as Json;
 
 use crate::model::{
     Error, Result,
@@ -31,6 +32,23 @@ pub fn merge<T: Stored>(existing: &T, values: &T, mask: Option<&FieldMask>) -> R
             .map_err(|fault| Error::invalid(format!("update_mask.paths[{index}]"), fault))?;
     }
     schema::from_dynamic(&merged)
+}
+
+/// The mask for the JSON body of a PATCH of a `message`: each field that the body gives. A map is merged key by key,
+/// and a key whose value is null is removed, so this takes such keys out of `body`.
+pub fn patch_paths(message: &MessageDescriptor, body: &mut serde_json::Map<String, Json>) -> Vec<String> {
+    let mut paths = Vec::new();
+    for (name, value) in body {
+        let is_map = schema::field_named(message, name).is_ok_and(|field| field.is_map());
+        match value {
+            Json::Object(entries) if is_map && !entries.is_empty() => {
+                paths.extend(entries.keys().map(|key| format!("{name}.{key}")));
+                entries.retain(|_, value| !value.is_null());
+            }
+            _ => paths.push(name.clone()),
+        }
+    }
+    paths
 }
 
 fn copy(to: &mut DynamicMessage, from: &DynamicMessage, path: &str) -> Result<(), String> {

@@ -3,7 +3,9 @@
 //! Every write is a [`transaction`] on a private copy of the snapshot. The [`scopes`] that it needs are worked out
 //! afterwards, from what it changed, so no operation can skip a check.
 
+pub mod api;
 pub mod bundle;
+pub mod change;
 pub mod entries;
 pub mod explain;
 pub mod grants;

@@ -4,7 +4,7 @@
 use foldhash::HashSet;
 use prost::Message;
 
-use super::transaction::Change;
+use super::change::Change;
 use crate::{
     engine::{
         Snapshot,

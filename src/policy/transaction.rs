@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::{kinds::Managed, scopes, warnings};
+pub use super::change::Change;
+use super::{api::Api, scopes, warnings};
 use crate::{
     engine::{Snapshot, registry::api_key::ApiKey},
     model::{
@@ -16,28 +17,22 @@ use crate::{
     },
 };
 
-#[derive(Debug)]
-pub struct Change {
-    pub kind: Kind,
-    pub key: String,
-    pub before: Option<Item>,
-    pub after: Option<Item>,
-    /// A consequence of another change in the same write, which needs no scope of its own.
-    pub implied: bool,
-    /// For the audit event.
-    pub flags: Vec<String>,
-    /// Each way in which it widens access.
-    pub widens: Vec<String>,
-}
+/// What is particular to one kind of stored thing. Each kind's is in `kinds`.
+pub trait Managed: Stored + Api {
+    /// A caller needs one of these even to try a write, since one that changes nothing still gets a reply.
+    const WRITERS: &'static [Scope];
 
-impl Change {
-    pub fn verb(&self) -> &'static str {
-        match (&self.before, &self.after) {
-            (None, _) => "create",
-            (_, None) => "delete",
-            _ => "update",
-        }
-    }
+    /// Fills in what Remit sets or keeps, and brings the rest to one spelling.
+    fn prepare(&mut self, existing: Option<&Self>, transaction: &mut Transaction<'_>);
+
+    /// In a bundle: keeps what would widen or lock out if a file that does not mention it took it away.
+    fn inherit(&mut self, _snapshot: &Snapshot) {}
+
+    /// Checks what it refers to, and warns of what looks wrong.
+    fn link(&self, _transaction: &mut Transaction<'_>) {}
+
+    /// Before it is deleted: refuses, or removes what refers to it.
+    fn unlink(&self, _transaction: &mut Transaction<'_>) {}
 }
 
 pub struct Transaction<'a> {
@@ -71,22 +66,64 @@ impl Placed for Transaction<'_> {
 }
 
 impl<'a> Transaction<'a> {
+    /// Runs `operation` as `actor`, works out what it widens, and refuses it unless `actor` may make every change.
     pub fn run<T>(
         base: &'a Snapshot,
         actor: &'a ApiKey,
         now: Millis,
         operation: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
     ) -> Result<(T, Outcome)> {
+        let mut transaction = Self::begin(base, actor, now);
+        let value = operation(&mut transaction)?;
+        let mut outcome = transaction.finish()?;
+        scopes::check(actor, base, &outcome.snapshot, &mut outcome.changes)?;
+        Ok((value, outcome))
+    }
+
+    /// Runs `operation` for a snapshot that is never committed, as when a bundle is compiled or tested. Nobody is
+    /// asking and nobody is told, so no scope is checked, and the changes do not say what they widen.
+    pub fn simulate<T>(
+        base: &Snapshot,
+        now: Millis,
+        operation: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<(T, Outcome)> {
+        let system = ApiKey::system();
+        let mut transaction = Transaction::begin(base, &system, now);
+        let value = operation(&mut transaction)?;
+        Ok((value, transaction.finish()?))
+    }
+
+    fn begin(base: &'a Snapshot, actor: &'a ApiKey, now: Millis) -> Self {
         let mut draft = base.clone();
         draft.revision += 1;
-        let (report, events, changes, positions) = Default::default();
-        let mut transaction = Self { base, draft, actor, now, report, events, exceptions: None, changes, positions };
-        let value = operation(&mut transaction)?;
-        let Self { draft, report, events, mut changes, .. } = transaction;
+        Self {
+            base,
+            draft,
+            actor,
+            now,
+            report: Report::default(),
+            events: Vec::new(),
+            exceptions: None,
+            changes: Vec::new(),
+            positions: HashMap::default(),
+        }
+    }
+
+    fn finish(self) -> Result<Outcome> {
+        let Self { draft, report, events, mut changes, .. } = self;
         report.result()?;
         changes.retain(|change| change.before != change.after);
-        scopes::check(actor, base, &draft, &mut changes)?;
-        Ok((value, Outcome { snapshot: draft, changes, events, warnings: report.warnings, notes: report.notes }))
+        Ok(Outcome { snapshot: draft, changes, events, warnings: report.warnings, notes: report.notes })
+    }
+
+    /// Each way in which the changes so far widen access, for a reply or a log.
+    pub fn widens(&mut self) -> Vec<String> {
+        super::widening::loosened(self.base, &self.draft, &self.changes)
+    }
+
+    /// "; did you mean ...?", or nothing.
+    pub fn hint(&self, kind: Kind, word: &str) -> String {
+        warnings::hint_in(&self.draft, kind, word, &self.report)
     }
 
     /// Adds a flag to the audit event of each change so far.

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use super::{logic::Cases, transaction::Change};
+use super::{change::Change, logic::Cases};
 use crate::{
     engine::{Call, Snapshot, registry::agent::Agent, subject::Subject},
     model::{

@@ -1,6 +1,6 @@
 //! Agents.
 
-use super::{Managed, dedup, settle};
+use super::{Managed, dedup, grant, settle};
 use crate::{
     engine::Snapshot,
     model::{
@@ -10,7 +10,7 @@ use crate::{
         schema::resource::Kind,
         text::quoted,
     },
-    policy::{grants, transaction::Transaction, warnings},
+    policy::transaction::Transaction,
 };
 
 impl Managed for pb::Agent {
@@ -24,7 +24,7 @@ impl Managed for pb::Agent {
             existing.map_or(Status::Active.into(), |it| it.status),
             transaction,
         );
-        grants::prepare(&mut self.capabilities, &transaction.draft);
+        grant::prepare(&mut self.capabilities, &transaction.draft);
         for tool in &mut self.tools {
             if tool.starts_with(ids::TOOL) {
                 *tool = transaction.draft.key_of(Kind::Tool, tool).to_owned();
@@ -45,7 +45,7 @@ impl Managed for pb::Agent {
     }
 
     fn link(&self, transaction: &mut Transaction<'_>) {
-        grants::link(&self.capabilities, transaction);
+        grant::link(&self.capabilities, transaction);
         for identity in &self.identities {
             if let Some(other) = transaction.draft.identities.on(identity).find(|name| *name != self.name) {
                 let message = format!("{} already belongs to the agent {}", quoted(identity), quoted(other));
@@ -67,7 +67,7 @@ impl Managed for pb::Agent {
                     transaction.report.warn("tools", message);
                 }
                 (None, _) if !draft.has(Kind::Tool, key) => {
-                    let hint = warnings::hint(Kind::Tool, key, transaction);
+                    let hint = transaction.hint(Kind::Tool, key);
                     transaction.report.refuse(
                         ErrorKind::Invalid,
                         "tools",

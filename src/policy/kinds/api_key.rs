@@ -11,7 +11,7 @@ use crate::{
         pb,
         report::Placed,
     },
-    policy::{entries, transaction::Transaction},
+    policy::{api::required, transaction::Transaction},
 };
 
 impl Managed for pb::ApiKey {
@@ -43,7 +43,7 @@ pub fn new_secret() -> String {
 }
 
 pub fn create(transaction: &mut Transaction<'_>, request: pb::ApiKeyRequest) -> Result<pb::ApiKeyReply> {
-    let (key, secret) = (entries::required(request.api_key)?, new_secret());
+    let (key, secret) = (required(request.api_key)?, new_secret());
     let key = transaction.at(pb::ApiKey::FIELD, |transaction| create_with_secret(transaction, key, &secret));
     Ok(pb::ApiKeyReply { secret, ..key.reply() })
 }

@@ -11,7 +11,7 @@ use crate::{
         schema::resource::Kind,
         text::quoted,
     },
-    policy::{transaction::Transaction, warnings},
+    policy::transaction::Transaction,
 };
 
 impl Managed for pb::Capability {
@@ -82,7 +82,7 @@ pub fn ensure(place: &str, id: &str, transaction: &mut Transaction<'_>) {
             transaction.report.error(place, format!("{} names no MCP server; add the server first", quoted(id)));
         }
         None if ids::check_name(id).is_ok() => {
-            let hint = warnings::hint(Kind::Capability, id, transaction);
+            let hint = transaction.hint(Kind::Capability, id);
             transaction.report.note(place, format!("{} was added to the catalog, as low risk{hint}", quoted(id)));
             warn_of_name(place, id, transaction);
             transaction.put(pb::Capability { id: id.to_owned(), ..Default::default() }, true);

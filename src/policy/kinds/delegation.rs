@@ -15,7 +15,7 @@ use crate::{
         schema::resource::Kind,
         text::quoted,
     },
-    policy::{lint, transaction::Transaction, warnings},
+    policy::{lint, transaction::Transaction},
 };
 
 impl Managed for pb::Delegation {
@@ -107,8 +107,7 @@ fn prepare_delegator(delegation: &mut pb::Delegation, transaction: &mut Transact
 fn require_known(list: &str, kind: Kind, keys: &[String], transaction: &mut Transaction<'_>) {
     for (index, key) in keys.iter().enumerate() {
         if !transaction.draft.has(kind, key) {
-            let message =
-                format!("there is no {} {}{}", kind.name(), quoted(key), warnings::hint(kind, key, transaction));
+            let message = format!("there is no {} {}{}", kind.name(), quoted(key), transaction.hint(kind, key));
             transaction.item(list, index, |transaction| transaction.report.error("", message));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Managed, check_expiry, pin_agent, refuse_change};
+use super::{Managed, check_expiry, grant, pin_agent, refuse_change};
 use crate::{
     engine::registry::delegation,
     model::{
@@ -10,7 +10,7 @@ use crate::{
         names::{ids, scope::Scope},
         pb,
     },
-    policy::{grants, transaction::Transaction},
+    policy::transaction::Transaction,
 };
 
 const DEFAULT_LIFETIME: Duration = Duration::from_hours(24);
@@ -26,7 +26,7 @@ impl Managed for pb::Session {
         let before = existing.and_then(|it| it.expires_at);
         self.expires_at = self.expires_at.or(before).or(Some((transaction.now + DEFAULT_LIFETIME).into()));
         check_expiry(before, self.expires_at, transaction);
-        grants::prepare(&mut self.capabilities, &transaction.draft);
+        grant::prepare(&mut self.capabilities, &transaction.draft);
         if existing.is_none()
             && !self.delegation_id.is_empty()
             && let Err(fault) =
@@ -37,6 +37,6 @@ impl Managed for pb::Session {
     }
 
     fn link(&self, transaction: &mut Transaction<'_>) {
-        grants::link(&self.capabilities, transaction);
+        grant::link(&self.capabilities, transaction);
     }
 }
