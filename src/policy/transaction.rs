@@ -46,6 +46,8 @@ pub struct Transaction<'a> {
     pub events: Vec<pb::AuditEvent>,
     /// The ids of the ALLOW rules in force, once lint has needed them.
     pub exceptions: Option<Vec<Name>>,
+    /// What lint has gathered from the draft.
+    pub lint: super::lint::Memo,
     changes: Vec<Change>,
     positions: HashMap<(Kind, String), usize>,
 }
@@ -104,6 +106,7 @@ impl<'a> Transaction<'a> {
             report: Report::default(),
             events: Vec::new(),
             exceptions: None,
+            lint: Default::default(),
             changes: Vec::new(),
             positions: HashMap::default(),
         }
