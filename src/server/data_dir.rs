@@ -3,21 +3,19 @@
 use std::{
     env,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use super::settings::ServerSettings;
 use crate::{
-    control::{Control, decide::observe::Observer, registry::Registry},
+    control::{Control, decide::observe::Observer, lifecycle::open::Parts},
     formats::json::write::{self, Style},
     model::{Error, Result, names::ids::Name, pb},
     policy::kinds::api_key::new_secret,
     storage::{
         files,
-        ledger::{Ledger, local::LocalLedger, shared::SharedLedger},
         log::{DecisionLog, Mirror, Retention},
         store::{
-            Store,
+            Stores,
             postgres::{Database, PostgresStore},
             sled::SledStore,
         },
@@ -73,12 +71,6 @@ pub fn given_admin_key(settings: &ServerSettings) -> Result<Option<String>> {
     }
 }
 
-pub struct Stores {
-    pub registry: Box<dyn Store>,
-    /// Apart from the registry, so that a budgeted call never waits behind a large `Apply`.
-    pub ledger: Box<dyn Store>,
-}
-
 pub fn stores(settings: &ServerSettings) -> Result<Stores> {
     files::create_private_dir(&settings.data_dir)?;
     // A wrong --store would otherwise start afresh, with none of the suspensions and spent budgets.
@@ -132,15 +124,14 @@ pub fn open(settings: &ServerSettings, observer: Observer) -> Result<Control> {
     let max_bytes = settings.decision_log_size.0;
     let retention = Retention { max_bytes, segment_bytes: MAX_SEGMENT_BYTES.min(max_bytes / MIN_SEGMENTS) };
     let mirror = settings.decision_log_stdout.then(|| json_lines(replica.clone()));
-    let log = settings
-        .decision_log
-        .then(|| DecisionLog::open(&log_dir(settings), retention, mirror))
-        .transpose()?
-        .map(Arc::new);
-    let registry = Registry::open(stores.registry, settings.engine(), settings.max_staleness)?;
-    let ledger: Box<dyn Ledger> = match stores.ledger.is_shared() {
-        true => Box::new(SharedLedger::open(stores.ledger)?),
-        false => Box::new(LocalLedger::open(stores.ledger)?),
-    };
-    Ok(Control { registry, ledger, log, replica, observer: Arc::new(observer) })
+    let log = settings.decision_log.then(|| DecisionLog::open(&log_dir(settings), retention, mirror)).transpose()?;
+    Control::open(Parts {
+        stores,
+        log,
+        index_dir: settings.data_dir.join("audit-index"),
+        settings: settings.engine(),
+        max_staleness: settings.max_staleness,
+        replica,
+        observer,
+    })
 }

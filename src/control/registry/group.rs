@@ -34,9 +34,11 @@ impl Group {
     /// What to store, and the snapshot that goes with it, unless nothing changed.
     pub fn finish(self) -> Option<(Commit, Snapshot)> {
         let Self { snapshot, head, records, events } = self;
-        let head = head.at(snapshot.revision);
-        (!records.is_empty() || !events.is_empty())
-            .then(|| (Commit { head, records: records.into_iter().collect(), events }, snapshot))
+        if records.is_empty() && events.is_empty() {
+            return None;
+        }
+        let commit = Commit { head: head.at(snapshot.revision), records: records.into_iter().collect(), events };
+        Some((commit, snapshot))
     }
 
     /// A write that fails leaves the group as it was.
@@ -47,20 +49,22 @@ impl Group {
     ) -> Result<Written<T>> {
         let time = now();
         let actor = caller.current(&self.snapshot, time)?.clone();
-        let (value, Outcome { snapshot, changes, events, warnings, notes }) =
-
-            // A bug in one operation must not take the only writer with it. It worked on a copy.
-            catch_unwind(AssertUnwindSafe(|| Transaction::run(&self.snapshot, &actor, time, operation)))
-                .unwrap_or_else(|_| Err(Error::unavailable("the write failed through a bug in Remit, and changed nothing")))?;
+        // A bug in one operation must not take the only writer with it. It worked on a copy.
+        let ran = catch_unwind(AssertUnwindSafe(|| Transaction::run(&self.snapshot, &actor, time, operation)));
+        let bug = |_| Error::unavailable("the write failed through a bug in Remit, and changed nothing");
+        let (value, Outcome { snapshot, changes, events, warnings, notes }) = ran.map_err(bug)??;
         if !(changes.is_empty() && events.is_empty()) {
             self.head.revision = snapshot.revision;
             for change in changes {
                 let bytes = snapshot.records.bytes(change.kind, &change.key).map(|bytes| bytes.to_vec());
                 self.records.insert(change.kind.record_name(&change.key), bytes);
-                self.events
-                    .extend(chain::describe(change).map(|event| chain::seal(event, &actor, time, &mut self.head)));
+                if let Some(event) = chain::describe(change) {
+                    self.events.push(chain::seal(event, &actor, time, &mut self.head));
+                }
             }
-            self.events.extend(events.into_iter().map(|event| chain::seal(event, &actor, time, &mut self.head)));
+            for event in events {
+                self.events.push(chain::seal(event, &actor, time, &mut self.head));
+            }
             self.snapshot = snapshot;
         }
         Ok(Written { value, revision: self.head.revision, warnings: [warnings, notes].concat() })
@@ -68,7 +72,8 @@ impl Group {
 }
 
 pub fn clear_expired(transaction: &mut Transaction<'_>) -> Result<()> {
-    let due = transaction.base.records.due(transaction.now).take(MAX_CLEARED);
-    due.for_each(|(kind, key)| transaction.remove(kind, key));
+    for (kind, key) in transaction.base.records.due(transaction.now).take(MAX_CLEARED) {
+        transaction.remove(kind, key);
+    }
     Ok(())
 }

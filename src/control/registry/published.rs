@@ -21,13 +21,16 @@ use crate::{
 /// A notification only hurries this up, so one that is lost costs at most this long.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const STALE: &str = "This replica cannot confirm with its database that it is current.";
-const REWOUND: &str = "The database has gone back to an earlier state; restart this replica to accept that.";
+const REWOUND: &str = "The database has gone back to an earlier state; this replica's log says how to go on.";
 
 pub struct Published {
     pub store: Box<dyn Store>,
     pub snapshot: ArcSwap<Snapshot>,
     pub head: watch::Sender<Head>,
-    pub writes_failing: AtomicBool,
+    /// Set by the writer. A database that answers reads may still refuse commits.
+    pub cannot_commit: AtomicBool,
+    /// Set by the follower.
+    cannot_follow: AtomicBool,
     /// The writer and the follower both publish.
     publishing: Mutex<()>,
     /// Set if the store is shared.
@@ -50,7 +53,8 @@ impl Published {
             max_staleness: store.is_shared().then_some(max_staleness),
             store,
             opened,
-            writes_failing: AtomicBool::new(false),
+            cannot_commit: AtomicBool::new(false),
+            cannot_follow: AtomicBool::new(false),
             publishing: Mutex::new(()),
             confirmed: AtomicU64::new(0),
             rewound: AtomicBool::new(false),
@@ -62,6 +66,10 @@ impl Published {
         (self.snapshot.load_full(), *self.head.borrow())
     }
 
+    pub fn writes_are_failing(&self) -> bool {
+        self.cannot_commit.load(Ordering::Relaxed) || self.cannot_follow.load(Ordering::Relaxed)
+    }
+
     /// Why the snapshot must not be answered from, if it must not.
     #[inline]
     pub fn why_stale(&self) -> Option<&'static str> {
@@ -69,22 +77,24 @@ impl Published {
         if self.rewound.load(Ordering::Acquire) {
             return Some(REWOUND);
         }
-        (self.opened.elapsed() > Duration::from_millis(self.confirmed.load(Ordering::Acquire)) + bound).then_some(STALE)
+        let confirmed = Duration::from_millis(self.confirmed.load(Ordering::Acquire));
+        (self.opened.elapsed() > confirmed + bound).then_some(STALE)
     }
 
     /// Looks at the store once, and then waits for a reason to look again.
-    pub fn follow(&self, was_failing: &mut bool) {
+    pub fn follow(&self) {
         let (began, known) = (self.opened.elapsed(), *self.head.borrow());
         let result = self.store.changes(known).and_then(|delta| delta.map_or(Ok(()), |delta| self.catch_up(delta)));
-        match (&result, std::mem::replace(was_failing, result.is_err())) {
-            (Ok(()), was_failing) => {
+        let was_failing = self.cannot_follow.swap(result.is_err(), Ordering::Relaxed);
+        match result {
+            Ok(()) => {
                 self.confirmed.store(began.as_millis() as u64, Ordering::Release);
-                self.writes_failing.store(false, Ordering::Relaxed);
-                was_failing.then(|| tracing::info!("the database answers again"));
+                if was_failing {
+                    tracing::info!("the database answers again");
+                }
             }
-            (Err(error), was_failing) => {
-                self.writes_failing.store(true, Ordering::Relaxed);
-                if self.notice_rewind(error) || !was_failing {
+            Err(error) => {
+                if self.notice_rewind(&error) || !was_failing {
                     tracing::error!(%error, "cannot confirm that this replica is current");
                 }
             }

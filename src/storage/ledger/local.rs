@@ -1,102 +1,118 @@
 //! The ledger of a server that has its store to itself.
 //!
 //! Memory is the truth, so a job runs at once on the caller's thread. One thread commits whatever has changed,
-//! again and again: every job that ran during one commit shares the next.
+//! again and again: every job that ran during one commit shares the next. When a commit fails, memory is ahead of the
+//! disk, so jobs are refused until the state has been loaded again from a store that can be written.
 
 use std::{
     sync::{Arc, mpsc},
     thread,
+    time::Duration,
 };
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{Job, Ledger, Tell, next_commit};
+use super::{Acknowledge, Job, Ledger, finish_all, next_commit};
 use crate::{
     engine::state::State,
     model::{Error, Result, error::Doing},
     storage::{
         priority::give_way_to_decisions,
-        store::{Head, Store},
+        store::{Commit, Head, Store},
     },
 };
+
+const RETRY_EVERY: Duration = Duration::from_millis(500);
 
 /// Jobs, and how the commit that they waited for went.
 type Committed = (Vec<Box<dyn Job>>, Result<()>);
 
 #[derive(Default)]
-struct Inner {
+struct Memory {
     state: State,
-    /// Jobs whose answers wait for the next commit.
+    /// Jobs whose results wait for the next commit.
     waiting: Vec<Box<dyn Job>>,
     committing: bool,
-    /// Memory is then ahead of the disk for good, so nothing more may be read from it.
-    failure: Option<Error>,
+    /// While this is set, no job runs.
+    refusal: Option<Error>,
     closing: bool,
 }
 
+/// What callers and the committing thread both use.
 #[derive(Default)]
-struct Shared {
-    inner: Mutex<Inner>,
+struct Live {
+    memory: Mutex<Memory>,
     work: Condvar,
 }
 
 pub struct LocalLedger {
-    shared: Arc<Shared>,
+    live: Arc<Live>,
     thread: Mutex<Option<thread::JoinHandle<()>>>,
 }
 
 impl LocalLedger {
     pub fn open(store: Box<dyn Store>) -> Result<Self> {
-        let (stored, shared) = (store.load()?, Arc::new(Shared::default()));
-        shared.inner.lock().state.load(stored.records).doing("load the ledger")?;
-        let (committed, to_tell) = mpsc::channel::<Committed>();
-        let tell = move || {
-            for (jobs, outcome) in to_tell {
-                jobs.into_iter().for_each(|job| job.finish(outcome.clone()));
-            }
-        };
+        let (state, head) = load(&*store)?;
+        let live = Arc::new(Live { memory: Mutex::new(Memory { state, ..Memory::default() }), ..Live::default() });
+        let (committed, to_finish) = mpsc::channel::<Committed>();
         // Apart from the thread that commits, which gives way, and so would be interrupted after each answer.
-        let teller =
-            thread::Builder::new().name("remit-answers".into()).spawn(tell).doing("start the ledger's thread")?;
-        let thread = thread::Builder::new().name("remit-ledger".into()).spawn({
-            let shared = shared.clone();
-            move || {
-                give_way_to_decisions();
-                shared.commit_until_closed(&*store, stored.head, &committed);
-                drop(committed);
-                drop(teller.join());
+        let finisher = spawn("remit-answers", move || {
+            for (jobs, outcome) in to_finish {
+                finish_all(jobs, &outcome);
             }
-        });
-        Ok(Self { shared, thread: Mutex::new(Some(thread.doing("start the ledger's thread")?)) })
+        })?;
+        let committer = Committer { live: live.clone(), store, head, committed };
+        let thread = spawn("remit-ledger", move || {
+            give_way_to_decisions();
+            committer.run_until_closed();
+            let _ = finisher.join();
+        })?;
+        Ok(Self { live, thread: Mutex::new(Some(thread)) })
     }
+}
+
+fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<thread::JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(run).doing("start the ledger's thread")
+}
+
+fn load(store: &dyn Store) -> Result<(State, Head)> {
+    let stored = store.load()?;
+    let mut state = State::default();
+    state.load(stored.records).doing("load the ledger")?;
+    Ok((state, stored.head))
 }
 
 impl Ledger for LocalLedger {
     fn submit(&self, mut job: Box<dyn Job>) {
-        let mut inner = self.shared.inner.lock();
-        let outcome = inner.failure.clone().map_or(Ok(()), Err);
-        if outcome.is_ok() {
-            let tell = job.run(&mut inner.state);
-            let has_changes = inner.state.has_changes();
-            if has_changes && !inner.committing {
-                self.shared.work.notify_one();
-            }
-            if tell == Tell::WhenDurable && (has_changes || inner.committing) {
-                return inner.waiting.push(job);
-            }
+        let mut memory = self.live.memory.lock();
+        if let Some(refusal) = memory.refusal.clone() {
+            drop(memory);
+            return job.finish(Err(refusal));
         }
-        drop(inner);
-        job.finish(outcome);
+        let acknowledge = job.run(&mut memory.state);
+        let has_changes = memory.state.has_changes();
+        if has_changes && !memory.committing {
+            self.live.work.notify_one();
+        }
+        // A job that changed nothing may still have relied on another's change.
+        let is_ahead_of_disk = has_changes || memory.committing;
+        if acknowledge == Acknowledge::WhenDurable && is_ahead_of_disk {
+            return memory.waiting.push(job);
+        }
+        drop(memory);
+        job.finish(Ok(()));
     }
 
     fn is_failing(&self) -> bool {
-        self.shared.inner.lock().failure.is_some()
+        self.live.memory.lock().refusal.is_some()
     }
 
     fn close(&self) {
-        self.shared.inner.lock().closing = true;
-        self.shared.work.notify_one();
-        self.thread.lock().take().map(thread::JoinHandle::join);
+        self.live.memory.lock().closing = true;
+        self.live.work.notify_one();
+        if let Some(thread) = self.thread.lock().take() {
+            let _ = thread.join();
+        }
     }
 }
 
@@ -106,32 +122,70 @@ impl Drop for LocalLedger {
     }
 }
 
-impl Shared {
-    fn commit_until_closed(&self, store: &dyn Store, mut head: Head, committed: &mpsc::Sender<Committed>) {
-        let mut inner = self.inner.lock();
-        while inner.failure.is_none() {
-            let known = head;
-            let (mut commit, waiting) = (next_commit(&mut inner.state, &mut head), std::mem::take(&mut inner.waiting));
-            if commit.is_none() && waiting.is_empty() {
-                if inner.closing {
-                    inner.failure = Some(Error::unavailable("Remit is shutting down"));
-                } else {
-                    self.work.wait(&mut inner);
-                }
-                continue;
+struct Committer {
+    live: Arc<Live>,
+    store: Box<dyn Store>,
+    head: Head,
+    committed: mpsc::Sender<Committed>,
+}
+
+impl Committer {
+    fn run_until_closed(mut self) {
+        let live = self.live.clone();
+        let mut memory = live.memory.lock();
+        loop {
+            let is_failing = memory.refusal.is_some();
+            if !is_failing && (memory.state.has_changes() || !memory.waiting.is_empty()) {
+                self.commit(&mut memory);
+            } else if memory.closing {
+                memory.refusal = Some(Error::unavailable("Remit is shutting down"));
+                return;
+            } else if is_failing {
+                live.work.wait_for(&mut memory, RETRY_EVERY);
+                self.try_to_recover(&mut memory);
+            } else {
+                live.work.wait(&mut memory);
             }
-            inner.committing = true;
-            let outcome = MutexGuard::unlocked(&mut inner, || {
-                let outcome = store.write(known, &mut |_| Ok(commit.take()));
-                drop(committed.send((waiting, outcome.clone())));
-                outcome
-            });
-            inner.committing = false;
-            if let Err(error) = outcome {
+        }
+    }
+
+    /// Jobs go on running while the store writes.
+    fn commit(&mut self, memory: &mut MutexGuard<'_, Memory>) {
+        let mut commit = next_commit(&mut memory.state, self.head);
+        let next_head = commit.as_ref().map_or(self.head, |commit| commit.head);
+        let waiting = std::mem::take(&mut memory.waiting);
+        memory.committing = true;
+        let outcome = MutexGuard::unlocked(memory, || {
+            let outcome = self.store.write(self.head, &mut |_| Ok(commit.take()));
+            let _ = self.committed.send((waiting, outcome.clone()));
+            outcome
+        });
+        memory.committing = false;
+        match outcome {
+            Ok(()) => self.head = next_head,
+            Err(error) => {
                 tracing::error!(%error, "calls that need the ledger are UNAVAILABLE");
-                inner.waiting.drain(..).for_each(|job| job.finish(Err(error.clone())));
-                inner.failure = Some(error);
+                let _ = self.committed.send((std::mem::take(&mut memory.waiting), Err(error.clone())));
+                memory.refusal = Some(error);
             }
+        }
+    }
+
+    /// Starts again from what the store holds, as a restart would.
+    fn try_to_recover(&mut self, memory: &mut MutexGuard<'_, Memory>) {
+        let reloaded = MutexGuard::unlocked(memory, || {
+            let (state, head) = load(&*self.store)?;
+            self.store.write(head, &mut |_| Ok(Some(Commit::staying_at(head))))?;
+            Ok((state, head))
+        });
+        match reloaded {
+            Ok((state, head)) => {
+                tracing::info!("the ledger is available again");
+                memory.state = state;
+                memory.refusal = None;
+                self.head = head;
+            }
+            Err(error) => memory.refusal = Some(error),
         }
     }
 }

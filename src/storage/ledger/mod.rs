@@ -5,23 +5,26 @@ pub mod shared;
 
 use tokio::sync::oneshot;
 
-use super::store::{Commit, Head};
+use self::{local::LocalLedger, shared::SharedLedger};
+use super::store::{Commit, Head, Store};
 use crate::{
     engine::state::State,
-    model::{Result, error::Doing},
+    model::{Error, Result, error::Doing},
 };
 
-/// When a job's result may be told.
+/// When a job's caller may be given its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tell {
+pub enum Acknowledge {
     AtOnce,
     /// Once everything that it changed or relied on is on disk.
     WhenDurable,
 }
 
+pub use Acknowledge as Tell;
+
 pub trait Job: Send {
     /// Called at most once, with no other job running anywhere.
-    fn run(&mut self, state: &mut State) -> Tell;
+    fn run(&mut self, state: &mut State) -> Acknowledge;
 
     /// About how much memory it holds while it waits to run.
     fn size(&self) -> usize {
@@ -42,9 +45,14 @@ pub trait Ledger: Send + Sync {
     fn close(&self);
 }
 
+/// Loads the ledger that `store` holds.
+pub fn open(store: Box<dyn Store>) -> Result<Box<dyn Ledger>> {
+    if store.is_shared() { Ok(Box::new(SharedLedger::open(store)?)) } else { Ok(Box::new(LocalLedger::open(store)?)) }
+}
+
 impl dyn Ledger {
     /// Submits `run` now, and returns a future of its result.
-    pub fn transact<T: Send + 'static, F: FnOnce(&mut State) -> (T, Tell) + Send + 'static>(
+    pub fn transact<T: Send + 'static, F: FnOnce(&mut State) -> (T, Acknowledge) + Send + 'static>(
         &self,
         run: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
@@ -53,12 +61,28 @@ impl dyn Ledger {
         async { result.await.doing("use the ledger")? }
     }
 
-    /// [`Self::transact`] for what changes nothing, or nothing that a crash must not undo.
+    /// Reads the state as the jobs before this one left it, which may not be on disk yet.
+    pub fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&State) -> T + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        self.transact(|state| (read(state), Acknowledge::AtOnce))
+    }
+
+    /// Makes a change that a crash may undo: the result does not wait for the disk.
+    pub fn change_without_waiting<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        self.transact(|state| (change(state), Acknowledge::AtOnce))
+    }
+
+    /// The same as [`Self::change_without_waiting`].
     pub fn look<T: Send + 'static>(
         &self,
         run: impl FnOnce(&mut State) -> T + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
-        self.transact(|state| (run(state), Tell::AtOnce))
+        self.change_without_waiting(run)
     }
 }
 
@@ -68,25 +92,35 @@ struct Transaction<T, F> {
     answer: oneshot::Sender<Result<T>>,
 }
 
-impl<T: Send, F: FnOnce(&mut State) -> (T, Tell) + Send> Job for Transaction<T, F> {
-    fn run(&mut self, state: &mut State) -> Tell {
-        let (value, tell) = self.run.take().map(|run| run(state)).unzip();
-        self.value = value;
-        tell.unwrap_or(Tell::AtOnce)
+impl<T: Send, F: FnOnce(&mut State) -> (T, Acknowledge) + Send> Job for Transaction<T, F> {
+    fn run(&mut self, state: &mut State) -> Acknowledge {
+        let Some(run) = self.run.take() else { return Acknowledge::AtOnce };
+        let (value, acknowledge) = run(state);
+        self.value = Some(value);
+        acknowledge
     }
 
     fn finish(self: Box<Self>, outcome: Result<()>) {
-        let Self { value, answer, .. } = *self;
-        if let Some(result) = outcome.map(|()| value).transpose() {
-            let _ = answer.send(result);
-        }
+        let result = match (outcome, self.value) {
+            (Ok(()), Some(value)) => Ok(value),
+            (Ok(()), None) => Err(Error::unavailable("the ledger did not run the job")),
+            (Err(error), _) => Err(error),
+        };
+        // The caller may have stopped waiting.
+        let _ = self.answer.send(result);
     }
 }
 
-/// What has changed in `state` as the next commit after `head`, which moves on to it.
-fn next_commit(state: &mut State, head: &mut Head) -> Option<Commit> {
-    state.has_changes().then(|| {
-        *head = head.at(head.revision + 1);
-        Commit { head: *head, records: state.take_changes(), events: Vec::new() }
-    })
+fn finish_all(jobs: Vec<Box<dyn Job>>, outcome: &Result<()>) {
+    for job in jobs {
+        job.finish(outcome.clone());
+    }
+}
+
+/// What has changed in `state`, as the commit that follows `head`.
+fn next_commit(state: &mut State, head: Head) -> Option<Commit> {
+    if !state.has_changes() {
+        return None;
+    }
+    Some(Commit { head: head.at(head.revision + 1), records: state.take_changes(), events: Vec::new() })
 }

@@ -8,7 +8,7 @@ use std::{sync::Arc, thread};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{Job, Ledger, next_commit};
+use super::{Job, Ledger, finish_all, next_commit};
 use crate::{
     engine::State,
     model::{Error, Result, error::Doing},
@@ -29,48 +29,50 @@ struct Queue {
 }
 
 #[derive(Default)]
-struct Shared {
+struct Inbox {
     queue: Mutex<Queue>,
     work: Condvar,
 }
 
 pub struct SharedLedger {
-    shared: Arc<Shared>,
+    inbox: Arc<Inbox>,
     thread: Mutex<Option<thread::JoinHandle<()>>>,
 }
 
 impl SharedLedger {
     pub fn open(store: Box<dyn Store>) -> Result<Self> {
-        let (mut copy, shared) = (LocalCopy::default(), Arc::new(Shared::default()));
+        let (mut copy, inbox) = (LocalCopy::default(), Arc::new(Inbox::default()));
         copy.catch_up(store.load()?)?;
         let thread = thread::Builder::new().name("remit-ledger".into()).spawn({
-            let shared = shared.clone();
-            move || shared.work_until_closed(&*store, copy)
+            let inbox = inbox.clone();
+            move || inbox.work_until_closed(&*store, copy)
         });
-        Ok(Self { shared, thread: Mutex::new(Some(thread.doing("start the ledger's thread")?)) })
+        Ok(Self { inbox, thread: Mutex::new(Some(thread.doing("start the ledger's thread")?)) })
     }
 }
 
 impl Ledger for SharedLedger {
     fn submit(&self, job: Box<dyn Job>) {
-        let mut queue = self.shared.queue.lock();
+        let mut queue = self.inbox.queue.lock();
         if queue.closing || queue.bytes > MAX_WAITING_BYTES {
             drop(queue);
             return job.finish(Err(Error::unavailable("too many calls are waiting for the database")));
         }
         queue.bytes += job.size();
         queue.jobs.push(job);
-        self.shared.work.notify_one();
+        self.inbox.work.notify_one();
     }
 
     fn is_failing(&self) -> bool {
-        self.shared.queue.lock().failing
+        self.inbox.queue.lock().failing
     }
 
     fn close(&self) {
-        self.shared.queue.lock().closing = true;
-        self.shared.work.notify_one();
-        self.thread.lock().take().map(thread::JoinHandle::join);
+        self.inbox.queue.lock().closing = true;
+        self.inbox.work.notify_one();
+        if let Some(thread) = self.thread.lock().take() {
+            let _ = thread.join();
+        }
     }
 }
 
@@ -80,12 +82,13 @@ impl Drop for SharedLedger {
     }
 }
 
-impl Shared {
+impl Inbox {
     fn work_until_closed(&self, store: &dyn Store, mut copy: LocalCopy) {
-        while let Some(mut jobs) = self.take() {
+        while let Some(mut jobs) = self.next_batch() {
             let outcome = copy.run(store, &mut jobs).map_err(|error| Error::unavailable(error.to_string()));
             let mut queue = self.queue.lock();
-            match (&outcome, std::mem::replace(&mut queue.failing, outcome.is_err())) {
+            let was_failing = std::mem::replace(&mut queue.failing, outcome.is_err());
+            match (&outcome, was_failing) {
                 (Err(error), false) => tracing::error!(%error, "calls that need the ledger are UNAVAILABLE"),
                 (Ok(()), true) => tracing::info!("the ledger is available again"),
                 _ => {}
@@ -96,11 +99,12 @@ impl Shared {
                 queue.bytes = 0;
             }
             drop(queue);
-            jobs.into_iter().for_each(|job| job.finish(outcome.clone()));
+            finish_all(jobs, &outcome);
         }
     }
 
-    fn take(&self) -> Option<Vec<Box<dyn Job>>> {
+    /// Waits for jobs. `None` once the ledger is closing and has none left.
+    fn next_batch(&self) -> Option<Vec<Box<dyn Job>>> {
         let mut queue = self.queue.lock();
         self.work.wait_while(&mut queue, |queue| queue.jobs.is_empty() && !queue.closing);
         let count = queue.jobs.len().min(MAX_BATCH);
@@ -138,12 +142,15 @@ impl LocalCopy {
         }
         let mut next = self.head;
         store.write(self.head, &mut |missed| {
-            missed.map(|delta| self.catch_up(delta)).transpose()?;
-            jobs.iter_mut().for_each(|job| {
+            if let Some(delta) = missed {
+                self.catch_up(delta)?;
+            }
+            // Every job waits for the commit, whenever it asks to be acknowledged.
+            for job in jobs.iter_mut() {
                 job.run(&mut self.state);
-            });
-            next = self.head;
-            let commit = next_commit(&mut self.state, &mut next);
+            }
+            let commit = next_commit(&mut self.state, self.head);
+            next = commit.as_ref().map_or(self.head, |commit| commit.head);
             self.in_doubt = commit.is_some();
             Ok(commit)
         })?;

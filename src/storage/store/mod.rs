@@ -55,6 +55,11 @@ pub struct Commit {
 }
 
 impl Commit {
+    /// A commit that changes nothing. It shows whether a store that was failing can be written again.
+    pub fn staying_at(head: Head) -> Self {
+        Self { head, ..Self::default() }
+    }
+
     pub fn numbered_events(&self) -> impl Iterator<Item = (u64, &[u8])> {
         (self.head.events + 1 - self.events.len() as u64..).zip(self.events.iter().map(Vec::as_slice))
     }
@@ -68,8 +73,13 @@ pub trait Store: Send + Sync {
     fn load(&self) -> Result<Delta>;
 
     /// Calls `build` once, while no one else can write, and makes its commit durable, whole or not at
-    /// all. After an error the commit may still turn out to be there.
+    /// all. After an error the commit may still turn out to be there, and the next `build` is then told of it.
     fn write(&self, known: Head, build: Build<'_>) -> Result<()>;
+
+    /// Fails if a write is sure to fail for lack of room. It changes nothing, and is cheap enough for every second.
+    fn check_room(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether others may write to it. If not, the three methods that follow have nothing to do.
     fn is_shared(&self) -> bool {
@@ -90,6 +100,22 @@ pub trait Store: Send + Sync {
 
     /// Those of the events with these numbers that are there, in order.
     fn events(&self, numbers: RangeInclusive<u64>) -> Result<Vec<(u64, Vec<u8>)>>;
+
+    /// Those of the events with these ascending numbers that are there, in order.
+    fn events_among(&self, numbers: &[u64]) -> Result<Vec<(u64, Vec<u8>)>> {
+        let mut events = Vec::new();
+        for &number in numbers {
+            events.extend(self.events(number..=number)?);
+        }
+        Ok(events)
+    }
+}
+
+/// The two stores of a server.
+pub struct Stores {
+    pub registry: Box<dyn Store>,
+    /// Apart from the registry, so that a budgeted call never waits behind a large `Apply`.
+    pub ledger: Box<dyn Store>,
 }
 
 /// Refuses data that a later version of Remit wrote.
