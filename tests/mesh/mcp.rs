@@ -196,3 +196,36 @@ async fn an_approved_call_passes_once_under_a_new_request_id() {
     proxy.check(retry.clone()).await.allowed();
     assert!(matches!(proxy.check(retry).await, Outcome::Denied { status: 200, .. }));
 }
+
+#[tokio::test]
+async fn nothing_passes_at_another_path_of_an_mcp_host() {
+    let (_server, admin, proxy) = Proxy::start(&[]).await;
+    let at = |path: &str| {
+        let delete = Check::http("DELETE py.test/", "").header("mcp-session-id", "abc");
+        let get = Check::http("GET py.test/", "").header("accept", "text/event-stream");
+        [
+            (delete, Form::Unanswerable(403)),
+            (get, Form::Unanswerable(403)),
+            (Check::request("ping", json!({})), Form::RpcError(1.into())),
+        ]
+        .map(|(check, form)| (check.by(INTERN).edit(|http| http.path = path.into()), form))
+    };
+    let only = async |own: &[&str], others: &[&str], edit: &dyn Fn(Check) -> Check| {
+        for (check, _) in own.iter().flat_map(|path| at(path)) {
+            proxy.check(edit(check)).await.allowed();
+        }
+        for (check, form) in others.iter().flat_map(|path| at(path)) {
+            proxy.check(edit(check)).await.denied(form, INVALID, "own path");
+        }
+    };
+    let others = ["/api/contacts/17", "/api/mcp", "/mcp/../api", "/mcp/17", "/mcp;/x", "/", "/api?/mcp"];
+    only(&["/mcp", "/mcp/", "/mcp?a=1"], &others, &|check| check).await;
+    only(&["/mcp"], &others, &|check| check.server("py")).await;
+    admin.ok("UpdateMcpServer", json!({"id": "py", "mcp_server": {"url": "https://py.test/v1/rpc?v=2"}})).await;
+    only(&["/v1/rpc"], &["/mcp"], &|check| check).await;
+    let rewritten = |mut check: Check| {
+        check.0.context_extensions.insert("mcp_path".into(), "/py".into());
+        check
+    };
+    only(&["/py"], &["/v1/rpc"], &rewritten).await;
+}

@@ -87,3 +87,17 @@ async fn a_route_on_a_workload_ignores_the_host_header() {
     let disguised = Check::http("GET shop.test/orders/7", "").to_workload(workload);
     proxy.check(disguised).await.denied(Form::Plain, "TOOL_UNKNOWN", "");
 }
+
+#[tokio::test]
+async fn a_post_with_no_body_and_no_length_passes_unless_a_hidden_body_could_matter() {
+    let (_server, admin, proxy) = Proxy::start(&[]).await;
+    admin.ok("DeleteRule", json!({"id": "cap"})).await;
+    let bare = || Check::http(REFUND, "").without("content-length");
+    proxy.check(bare()).await.allowed();
+    proxy.check(bare().without("content-type")).await.allowed();
+
+    let forced = json!({"field": "arguments.force", "operator": "eq", "value": true, "optional": true});
+    admin.apply(json!({"rules": [block("forced", "refund", forced)]})).await;
+    proxy.check(bare()).await.denied(Form::Plain, "INVALID_REQUEST", "Content-Length: 0");
+    proxy.check(Check::http(REFUND, "")).await.allowed();
+}

@@ -23,7 +23,7 @@ pub fn bundle() -> Value {
         json!({"key": key, "required_capability": "shop.use", "route": {"host": "shop.test", "methods": methods, "path": path}})
     });
     json!({
-        "mcp_servers": [{"name": "py", "hosts": ["py.test"]}, {"name": "ts"}, {"name": "crm", "hosts": [CRM_WORKLOAD]}],
+        "mcp_servers": [{"name": "py", "hosts": ["py.test"]}, {"name": "ts", "url": "http://ts.test/mcp/"}, {"name": "crm", "hosts": [CRM_WORKLOAD]}],
         "tools": mcp.chain(plain).collect::<Vec<_>>(),
         "agents": [
             {

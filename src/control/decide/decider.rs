@@ -69,7 +69,9 @@ impl Batch<'_> {
             );
         }
         self.counts.add(reply.code);
-        self.control.observer.tracer.as_ref().inspect(|tracer| tracer.decided(&call, &reply, self.started));
+        if let Some(tracer) = &self.control.observer.tracer {
+            tracer.decided(&call, &reply, self.started);
+        }
         Decided::Now(render(reply))
     }
 }
@@ -93,22 +95,60 @@ impl Control {
         expected: usize,
         decide: impl FnOnce(&mut Batch<'_>) -> T,
     ) -> Result<T> {
+        self.wait_for_the_log().await;
+        self.decide_in(&self.registry.current(), caller, expected, decide)
+    }
+
+    /// For a listener that reads the registry to make sense of a request, and must decide by the same revision.
+    pub async fn snapshot_to_decide_in(&self) -> Arc<Snapshot> {
+        self.wait_for_the_log().await;
+        self.registry.snapshot()
+    }
+
+    #[inline]
+    async fn wait_for_the_log(&self) {
         if let Some(log) = &self.log {
             log.room().await;
         }
+    }
+
+    #[inline]
+    fn decide_in<T>(
+        &self,
+        snapshot: &Arc<Snapshot>,
+        caller: &Caller,
+        expected: usize,
+        decide: impl FnOnce(&mut Batch<'_>) -> T,
+    ) -> Result<T> {
         let started = SystemTime::now();
-        let (snapshot, now) = (self.registry.current(), started.into());
-        let key = caller.current(&snapshot, now)?;
+        let now = started.into();
+        let key = caller.current(snapshot, now)?;
         require_any(key, &[Scope::Decide])?;
         let outage = self.outage();
-        let log = self.log.as_ref().filter(|_| outage != Some(LOG_FAILING));
+        let log = self.log.as_ref().filter(|log| outage.is_none() || !log.is_failing());
         let entries = log.map(|_| Entries::with_capacity(expected));
         let mut batch =
-            Batch { control: self, snapshot: &snapshot, key, started, now, entries, outage, counts: Counts::default() };
+            Batch { control: self, snapshot, key, started, now, entries, outage, counts: Counts::default() };
         let result = decide(&mut batch);
-        log.zip(batch.entries).inspect(|(log, entries)| log.append(entries));
+        if let Some((log, entries)) = log.zip(batch.entries.as_ref()) {
+            log.append(entries);
+        }
         self.observer.record(&batch.counts, started);
         Ok(result)
+    }
+
+    /// Decides one call in a snapshot from [`Self::snapshot_to_decide_in`].
+    pub async fn decide_one_in<T>(
+        &self,
+        snapshot: &Arc<Snapshot>,
+        caller: &Caller,
+        call: Call<'_>,
+        render: impl FnOnce(Reply<'_>) -> T,
+    ) -> Result<T> {
+        match self.decide_in(snapshot, caller, 1, |batch| batch.decide(call, render))? {
+            Decided::Now(rendered) => Ok(rendered),
+            Decided::Later(later, render) => Ok(render(later.await.reply())),
+        }
     }
 
     pub async fn decide_one<T>(

@@ -21,6 +21,20 @@ pub struct HttpRequest<'a> {
     pub body: &'a [u8],
 }
 
+/// A request that has passed [`HttpRequest::check_plain`].
+#[derive(Clone, Copy)]
+pub struct PlainRequest<'a>(HttpRequest<'a>);
+
+impl<'a> PlainRequest<'a> {
+    pub fn request(self) -> HttpRequest<'a> {
+        self.0
+    }
+
+    pub fn read_mcp(self) -> Result<Message<'a>, Refused<'a>> {
+        self.0.read_plain_mcp()
+    }
+}
+
 impl<'a> HttpRequest<'a> {
     #[inline]
     fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
@@ -43,7 +57,7 @@ impl<'a> HttpRequest<'a> {
     }
 
     /// Refuses a request whose server would see other bytes than we do.
-    pub fn check_plain(&self) -> Result<(), &'static str> {
+    pub fn check_plain(&self) -> Result<PlainRequest<'a>, &'static str> {
         let content_type =
             self.header("content-type").unwrap_or_default().to_ascii_lowercase().replace(['"', ' ', '\t'], "");
         let mut charsets = content_type.split([';', ',']).filter(|parameter| parameter.starts_with("charset"));
@@ -54,13 +68,16 @@ impl<'a> HttpRequest<'a> {
         } else if self.has("upgrade") || self.has("sec-websocket-version") {
             Err("A connection that is upgraded could not be checked any more.")
         } else {
-            Ok(())
+            Ok(PlainRequest(*self))
         }
     }
 
     pub fn read_mcp(&self) -> Result<Message<'a>, Refused<'a>> {
+        self.check_plain().map_err(|reason| Refused::new(self.body, reason))?.read_mcp()
+    }
+
+    fn read_plain_mcp(&self) -> Result<Message<'a>, Refused<'a>> {
         let refuse = |reason: &str| Refused::new(self.body, reason);
-        self.check_plain().map_err(refuse)?;
         let (path, query) = self.path_and_query();
         let has_session = self.has(SESSION_HEADER);
         let is_new = || has_session || self.has("mcp-protocol-version");

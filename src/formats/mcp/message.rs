@@ -81,7 +81,7 @@ impl Ask<'_> {
 }
 
 impl<'a> Envelope<'a> {
-    /// Reads what it can, also of a message that will be refused.
+    /// Reads what it can of a message that is refused.
     pub fn read(bytes: &'a [u8]) -> Self {
         #[derive(Deserialize)]
         struct Fields<'a> {
@@ -125,13 +125,14 @@ impl<'a> Message<'a> {
             _ => {}
         }
         let document = Document::parse(Json::Text(text), MAX_DEPTH)?;
-        let (root, envelope) = (document.root(), Envelope::read(bytes));
+        let root = document.root();
         let (params, result, error) = (object(root, "params")?, object(root, "result")?, member(root, "error")?);
-        if member(root, "id")?.is_some_and(|id| !matches!(id.value(), Value::Text(_) | Value::Number(_))) {
+        let (id, method) = (member(root, "id")?, text_member(root, "method")?);
+        if id.is_some_and(|id| !matches!(id.value(), Value::Text(_) | Value::Number(_))) {
             return Err("its id is neither text nor a number".into());
         }
         let mut asks = Vec::new();
-        let name = match (text_member(root, "method")?, result.or(error)) {
+        let name = match (method, result.or(error)) {
             (Some(method), None) => request(text, method, params.unwrap_or(Document::EMPTY.root()), &mut asks)?,
             (None, Some(_)) => {
                 asks.push(result.map(roots).transpose()?.flatten().unwrap_or_else(Ask::connect));
@@ -139,6 +140,8 @@ impl<'a> Message<'a> {
             }
             _ => return Err("it must have a method, or else a result or an error".into()),
         };
+        let id = id.map(|id| as_written(text, id)).transpose()?;
+        let envelope = Envelope { id, method: method.map(|method| method.to_owned().into()) };
         let meta = params.and_then(|params| object(params, "_meta").ok()?);
         let traceparent = meta.and_then(|meta| text_member(meta, "traceparent").ok()?).map(str::to_owned);
         Ok(Self { envelope, name: name.map(str::to_owned), traceparent, asks })
@@ -160,7 +163,8 @@ fn request<'a, 'd>(
     let (facility, name) = match (method, family) {
         (TOOLS_CALL, _) => {
             let name = text_member(params, "name")?.ok_or("a tools/call needs params.name")?;
-            let arguments = if member(params, "arguments")?.is_some() { raw_arguments(text)? } else { "" };
+            let arguments = member(params, "arguments")?.map(|it| as_written(text, it)).transpose()?;
+            let arguments = arguments.map_or("", RawValue::get);
             asks.push(Ask { target: Target::Tool(name.into()), arguments: arguments.into() });
             return Ok(Some(name));
         }
@@ -205,21 +209,16 @@ fn without_meta(object: Cursor<'_>) -> String {
     format!("{{{}}}", members.join(","))
 }
 
-/// The arguments exactly as written, once the message is known to be unambiguous.
-fn raw_arguments(text: &str) -> Result<&str, String> {
-    #[derive(Deserialize)]
-    struct Call<'a> {
-        #[serde(borrow)]
-        params: Params<'a>,
-    }
-    #[derive(Deserialize)]
-    struct Params<'a> {
-        #[serde(borrow)]
-        arguments: &'a RawValue,
-    }
-    serde_json::from_str(text)
-        .map(|call: Call<'_>| call.params.arguments.get())
-        .map_err(|_| "its arguments cannot be read".into())
+/// A member's value exactly as it stands in `text`. The document lends a key from the text, so the key's address
+/// says where the value begins. It lends none that has an escape in it, and no client writes these keys so.
+fn as_written<'a>(text: &'a str, member: Cursor<'_>) -> Result<&'a RawValue, String> {
+    let key = member.key();
+    let start = key.as_ptr().addr().checked_sub(text.as_ptr().addr());
+    let from_key = start.and_then(|start| text.get(start..));
+    let from_value = from_key.and_then(|rest| rest.split_once(':')).map(|(_, value)| value);
+    let from_value = from_value.ok_or_else(|| format!("the key {key} is written with an escape"))?;
+    Deserialize::deserialize(&mut serde_json::Deserializer::from_str(from_value))
+        .map_err(|_| format!("its {key} cannot be read"))
 }
 
 /// A member that is there and not null.
@@ -241,5 +240,26 @@ fn text_member<'d>(parent: Cursor<'d>, key: &str) -> Result<Option<&'d str>, Str
         Some(Value::Text(text)) => Ok(Some(text)),
         Some(_) => Err(format!("its {key} must be text")),
         None => Ok(None),
+    }
+}
+
+#[cfg(test)]
+#[allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "tests")]
+mod tests {
+    use super::Message;
+
+    #[test]
+    fn the_id_and_the_arguments_are_kept_as_written() {
+        let text = r#"{"id" : 12345678901234567890123, "method":"tools/call",
+            "params":{"arguments": {"id": "a:\n", "n": 1.50} ,"name":"t"}}"#;
+        let message = Message::read(text.as_bytes()).unwrap();
+        assert_eq!(message.envelope.id.unwrap().get(), "12345678901234567890123");
+        assert_eq!(message.asks[0].arguments, r#"{"id": "a:\n", "n": 1.50}"#);
+    }
+
+    #[test]
+    fn an_escape_in_the_key_of_the_arguments_is_refused() {
+        let text = r#"{"id":1,"method":"tools/call","params":{"name":"t","\u0061rguments":{"a":1}}}"#;
+        assert!(Message::read(text.as_bytes()).unwrap_err().reason.contains("escape"));
     }
 }

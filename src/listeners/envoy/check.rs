@@ -1,149 +1,119 @@
-//! Turns one `CheckRequest` into decisions.
+//! Turns one `CheckRequest` into decisions, all from one snapshot.
+//!
+//! A request is let through in two places, each marked "ALLOW" below, and only on the engine's own ALLOW.
 
 use std::sync::Arc;
 
-use quick_cache::sync::Cache;
-use sha2::{Digest, Sha256};
-
 use super::{
-    plain,
+    mcp::{self, SessionKey, SessionOwners},
+    plain::{self, Plain},
     received::Received,
     respond::{self, Framed, PASSPORT_HEADER},
 };
 use crate::{
-    clock::now,
-    control::Caller,
-    engine::{Call, Json, Snapshot, decide::reply::Reply, subject::identify},
+    control::{Caller, Control},
+    engine::{Call, Json, Snapshot, decide::reply::Reply},
     formats::mcp::{
         denial::deny,
-        http::SESSION_HEADER,
         message::{Ask, Envelope, Refused},
     },
-    model::{Result, names::ids::Name, pb::Decision},
-    transport::{Shared, traces::TRACEPARENT},
+    model::{Error, Result, pb::Decision},
+    transport::traces::TRACEPARENT,
 };
 
-const REMEMBERED_SESSIONS: usize = 100_000;
-
-pub struct Hook {
-    pub shared: Arc<Shared>,
-    /// The agent that first used each MCP session. A server with no auth of its own lets anyone use any.
-    session_owners: Cache<[u8; 32], Name>,
+/// The response that one of a message's decisions calls for.
+enum Outcome {
+    Allowed(Framed),
+    Denied(Framed),
 }
 
-fn mcp_server(snapshot: &Snapshot, received: &Received<'_>) -> Option<Name> {
-    let named = received.mcp_server.or_else(|| {
-        // A workload whose routes name it is no MCP server, whatever the Host header says.
-        let has_routes = snapshot.route_hosts.on(received.destination).next().is_some();
-        let claimed = received.claimants(&snapshot.mcp_hosts).into_iter().next();
-        claimed.filter(|name| !has_routes || snapshot.mcp_hosts.on(received.destination).any(|it| it == *name))
-    })?;
-    // A name that no server has must not be spliced into a key, where `crm__eu` would reach `crm`'s tools.
-    Some(snapshot.mcp_server(named).map_or_else(|| named.replace(['_', '/'], "?").into(), |server| server.name.clone()))
+/// One request, and what it is decided with.
+pub struct Check<'a> {
+    pub control: &'a Control,
+    pub snapshot: &'a Arc<Snapshot>,
+    pub sessions: &'a SessionOwners,
+    pub caller: &'a Caller,
+    pub received: &'a Received<'a>,
 }
 
-impl Hook {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, session_owners: Cache::new(REMEMBERED_SESSIONS) }
-    }
-
-    pub async fn check(&self, caller: &Caller, received: &Received<'_>) -> Result<Framed> {
+impl Check<'_> {
+    pub async fn run(&self) -> Result<Framed> {
         let names = ["x-request-id", PASSPORT_HEADER, "x-remit-session", "x-remit-delegation", TRACEPARENT];
         let [request_id, passport, session_id, delegation_id, traceparent] =
-            &names.map(|name| received.request().header(name).unwrap_or_default());
-        let principal = Some(received.principal);
+            &names.map(|name| self.received.request().header(name).unwrap_or_default());
+        let principal = Some(self.received.principal);
         let call = Call { request_id, principal, passport, session_id, delegation_id, traceparent, ..Call::default() };
-        let server = mcp_server(&self.shared.control.registry.current(), received);
-        match server {
-            Some(server) => self.check_mcp(caller, call, received, &server).await,
-            None => self.check_plain(caller, call, received).await,
+        match mcp::server_for(self.snapshot, self.received) {
+            Some(server) => self.mcp(call, &server).await,
+            None => self.plain(call).await,
         }
     }
 
-    async fn check_mcp(
-        &self,
-        caller: &Caller,
-        call: Call<'_>,
-        received: &Received<'_>,
-        server: &str,
-    ) -> Result<Framed> {
-        let (control, request) = (&self.shared.control, received.request());
-        // A server that parses the id as a UUID takes it in either letter case.
-        let session = request.header(SESSION_HEADER).map(|id| id.to_ascii_lowercase());
-        let session = session.map(|id| Sha256::digest([server, &id].join("/")).into());
-        let whole = received.check_whole().and_then(|()| self.check_owner(session.as_ref(), &call));
-        let message = match whole.map_err(|reason| Refused::new(request.body, reason)).and_then(|()| request.read_mcp())
-        {
+    async fn decide<T>(&self, call: Call<'_>, render: impl FnOnce(Reply<'_>) -> T) -> Result<T> {
+        self.control.decide_one_in(self.snapshot, self.caller, call, render).await
+    }
+
+    async fn mcp(&self, call: Call<'_>, server: &str) -> Result<Framed> {
+        let session = SessionKey::of(server, &self.received.request());
+        let read = mcp::read(self.snapshot, self.received, server);
+        let owned = read.and_then(|message| match self.sessions.check(session, self.snapshot, &call) {
+            Ok(()) => Ok(message),
+            Err(reason) => Err(Refused { envelope: message.envelope, reason: reason.into() }),
+        });
+        let message = match owned {
             Ok(message) => message,
             Err(Refused { envelope, reason }) => {
                 let call = Call { tool: &Ask::connect().key(server), malformed: Some(&reason), ..call };
-                return control.decide_one(caller, call, |reply| respond::deny(&reply, deny(&envelope, &reply))).await;
+                return self.decide(call, |reply| respond::deny(&reply, deny(&envelope, &reply))).await;
             }
         };
-        let (context, mut response) = (message.envelope.context().to_string(), None);
+        let context = message.envelope.context().to_string();
+        let mut allowed = None;
         for ask in &message.asks {
-            let call = Call {
-                tool: &ask.key(server),
-                arguments: Json::Text(&ask.arguments),
-                context: Json::Text(&context),
-                ..call
-            };
+            let (tool, arguments) = (&ask.key(server), Json::Text(&ask.arguments));
+            let call = Call { tool, arguments, context: Json::Text(&context), ..call };
             let call = call.traced(message.traceparent.as_deref());
-            match control
-                .decide_one(caller, call, |reply| self.mcp_response(&reply, &message.envelope, session))
-                .await?
-            {
-                Ok(allowed) => response = Some(allowed),
-                Err(denied) => return Ok(denied),
+            match self.decide(call, |reply| self.mcp_outcome(&reply, &message.envelope, session)).await? {
+                Outcome::Allowed(response) => allowed = Some(response),
+                Outcome::Denied(response) => return Ok(response),
             }
         }
-        response.ok_or_else(|| crate::model::Error::unavailable("the message asked for nothing"))
+        // ALLOW: the message asked for something, and nothing that it asked for was denied.
+        allowed.ok_or_else(|| Error::unavailable("the message asked for nothing"))
     }
 
-    fn mcp_response(
-        &self,
-        reply: &Reply<'_>,
-        envelope: &Envelope<'_>,
-        session: Option<[u8; 32]>,
-    ) -> Result<Framed, Framed> {
+    fn mcp_outcome(&self, reply: &Reply<'_>, envelope: &Envelope<'_>, session: Option<SessionKey>) -> Outcome {
         if reply.decision != Decision::Allow {
-            return Err(respond::deny(reply, deny(envelope, reply)));
+            return Outcome::Denied(respond::deny(reply, deny(envelope, reply)));
         }
-        if let Some(session) = session.filter(|session| !self.session_owners.contains_key(session)) {
-            self.session_owners.insert(session, reply.agent.1.into());
-        }
-        Ok(respond::allow(reply))
+        let (_, agent_id) = reply.agent;
+        self.sessions.claim(session, agent_id);
+        Outcome::Allowed(respond::allow(reply))
     }
 
-    fn check_owner(&self, session: Option<&[u8; 32]>, call: &Call<'_>) -> Result<(), &'static str> {
-        let Some(owner) = session.and_then(|session| self.session_owners.get(session)) else { return Ok(()) };
-        match identify(&self.shared.control.registry.current(), call, now()) {
-            Ok(agent) if agent.id != owner => Err("This MCP session belongs to another agent."),
-            _ => Ok(()),
-        }
-    }
-
-    async fn check_plain(&self, caller: &Caller, call: Call<'_>, received: &Received<'_>) -> Result<Framed> {
-        let (control, request) = (&self.shared.control, received.request());
-        let respond = |reply: Reply<'_>| match reply.decision {
-            Decision::Allow => respond::allow(&reply),
-            _ => respond::deny(&reply, respond::plain_denial(&reply)),
-        };
-        match received.check_whole().and_then(|()| plain::read(&control.registry.current(), received)) {
-            Ok(plain) => {
-                let (arguments, context) = (Json::Text(plain.arguments), plain.context.to_string());
-                control
-                    .decide_one(
-                        caller,
-                        Call { tool: &plain.tool, arguments, context: Json::Text(&context), ..call },
-                        respond,
-                    )
-                    .await
-            }
+    async fn plain(&self, call: Call<'_>) -> Result<Framed> {
+        let http_request = plain::summary(self.received);
+        let call = Call { http_request: &http_request, ..call };
+        let Plain { tool, arguments, context } = match plain::read(self.snapshot, self.received) {
+            Ok(plain) => plain,
             Err(reason) => {
-                let tool = plain::describe(received.host, &request);
-                control.decide_one(caller, Call { tool: &tool, malformed: Some(reason), ..call }, respond).await
+                let tool = plain::no_tool(self.received);
+                return self.decide(Call { tool: &tool, malformed: Some(reason), ..call }, plain_response).await;
             }
+        };
+        let context = context.to_string();
+        let mut call = Call { tool: &tool, arguments: Json::Text(arguments), context: Json::Text(&context), ..call };
+        if self.received.may_hide_a_body() {
+            call.malformed = plain::check_body_is_immaterial(self.snapshot, &call).err();
         }
+        self.decide(call, plain_response).await
     }
+}
+
+fn plain_response(reply: Reply<'_>) -> Framed {
+    if reply.decision == Decision::Allow {
+        // ALLOW: the engine allowed the tool whose route the request matches.
+        return respond::allow(&reply);
+    }
+    respond::deny(&reply, respond::plain_denial(&reply))
 }

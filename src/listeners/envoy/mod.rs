@@ -4,6 +4,8 @@
 //! status is unset, and with `failure_mode_allow`, after any gRPC error.
 
 mod check;
+mod fields;
+mod mcp;
 pub mod pb;
 mod plain;
 mod received;
@@ -17,7 +19,8 @@ use tonic::Status;
 use tower::{Service, service_fn};
 
 use self::{
-    check::Hook,
+    check::Check,
+    mcp::SessionOwners,
     received::{MAX_HEADERS, Received},
 };
 use crate::{
@@ -32,6 +35,11 @@ use crate::{
 
 const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
 
+struct Hook {
+    shared: Arc<Shared>,
+    sessions: SessionOwners,
+}
+
 #[derive(Clone)]
 pub struct Mesh {
     service: Boxed,
@@ -43,7 +51,7 @@ pub struct Mesh {
 
 impl Mesh {
     pub fn new(shared: &Arc<Shared>, peers: Vec<String>, trust_network: bool) -> Self {
-        let hook = Arc::new(Hook::new(shared.clone()));
+        let hook = Arc::new(Hook { shared: shared.clone(), sessions: SessionOwners::default() });
         let service = service_fn(move |request| serve(hook.clone(), request));
         let service =
             guarded(service, shared.limits.max_in_flight, shared.limits.decide_timeout, respond::fault_response);
@@ -77,7 +85,9 @@ async fn serve(hook: Arc<Hook>, mut request: Request) -> Result<Response, Infall
         let received = Received::decode(messages.only().await?).ok_or_else(|| {
             Status::internal(format!("cannot decode the message as a CheckRequest with at most {MAX_HEADERS} headers"))
         })?;
-        Ok(frames::single(hook.check(&caller, &received).await?))
+        let (control, sessions) = (&hook.shared.control, &hook.sessions);
+        let snapshot = &control.snapshot_to_decide_in().await;
+        Ok(frames::single(Check { control, snapshot, sessions, caller: &caller, received: &received }.run().await?))
     };
     Ok(served.await.unwrap_or_else(respond::fault_response))
 }

@@ -4,8 +4,8 @@ use serde_json::{Map, Value, json};
 
 use super::received::Received;
 use crate::{
-    engine::{Json, Snapshot, document::Document},
-    formats::mcp::http::HttpRequest,
+    clock::now,
+    engine::{self, Call, Json, Snapshot, State, document::Document},
     model::{
         matching::route::{Route, path_segments},
         text::{clip, same_but_for_case},
@@ -14,6 +14,9 @@ use crate::{
 
 const MAX_DEPTH: usize = 520;
 const MAX_QUERY_PARAMETERS: usize = 256;
+const MAX_SHOWN_BYTES: usize = 1024;
+const BODY_UNKNOWN: &str = "The answer depends on the body, and nothing shows that this request has none. \
+                            Send Content-Length: 0; or, if it has one, set with_request_body in the proxy.";
 const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 
 pub struct Plain<'a> {
@@ -23,17 +26,48 @@ pub struct Plain<'a> {
 }
 
 /// Stands for the tool in the log when a request maps to none. No key ends in a space, so this is never one.
-pub fn describe(host: &str, request: &HttpRequest<'_>) -> String {
-    format!("{} {}{} ", clip(request.method, 16), clip(host, 100), clip(request.path_and_query().0, 130))
+pub fn no_tool(received: &Received<'_>) -> String {
+    let request = received.request();
+    let (path, _) = request.path_and_query();
+    format!("{} {}{} ", clip(request.method, 16), clip(received.host, 100), clip(path, 130))
+}
+
+/// What approvers and the log are shown, as in `DELETE api.test/customers/17?cascade`. A query's values are left
+/// out, since they may be secrets.
+pub fn summary(received: &Received<'_>) -> String {
+    let request = received.request();
+    let (path, query) = request.path_and_query();
+    let mut summary =
+        format!("{} {}{}", clip(request.method, 16), clip(received.host, 260), clip(path, MAX_SHOWN_BYTES));
+    let (mut separator, most) = ('?', summary.len() + MAX_SHOWN_BYTES);
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        if summary.len() >= most {
+            break;
+        }
+        let name = pair.split_once('=').map_or(pair, |(name, _)| name);
+        summary.push(separator);
+        summary.push_str(clip(name, MAX_SHOWN_BYTES));
+        separator = '&';
+    }
+    summary
+}
+
+/// For a request that seems to have no body, but might have one that the proxy did not send. It may be decided
+/// as having none if the answer is the same when nothing is known of its arguments. Nothing is charged or logged.
+pub fn check_body_is_immaterial(snapshot: &Snapshot, call: &Call<'_>) -> Result<(), &'static str> {
+    let code_with = |arguments| {
+        let call = Call { arguments, ..*call };
+        engine::decide_with(snapshot, &call, now(), &mut State::default()).answer.code
+    };
+    if code_with(Json::Absent) == code_with(Json::Recorded(&[])) { Ok(()) } else { Err(BODY_UNKNOWN) }
 }
 
 pub fn read<'a>(snapshot: &Snapshot, received: &'a Received<'_>) -> Result<Plain<'a>, &'static str> {
-    let (host, request) = (received.host, &received.request());
-    request.check_plain()?;
+    let (host, request) = (received.host, &received.whole()?.request());
     let (path, query) = request.path_and_query();
     let segments = path_segments(path).ok_or("The path is ambiguous: it has //, . or .., or an encoded separator.")?;
     let Some(tool) = find_tool(snapshot, received, request.method, &segments)? else {
-        return Ok(Plain { tool: describe(host, request), arguments: "", context: json!({}) });
+        return Ok(Plain { tool: no_tool(received), arguments: "", context: json!({}) });
     };
     let arguments = str::from_utf8(request.body).map_err(|_| "The body is not UTF-8.")?;
     // Under another type the same bytes can be a form with other values in it.
@@ -42,6 +76,9 @@ pub fn read<'a>(snapshot: &Snapshot, received: &'a Received<'_>) -> Result<Plain
     let is_json = (media_type == "application/json" || media_type.ends_with("+json")) && !content_type.contains(',');
     if !arguments.is_empty() && !is_json {
         return Err("Only a JSON body can be checked; send it with Content-Type: application/json.");
+    }
+    if arguments.len() > snapshot.settings.max_argument_bytes {
+        return Err("The body is over the limit of max_argument_size.");
     }
     let query = read_query(query, arguments)?;
     if query.contains_key("_method") || METHOD_OVERRIDES.iter().any(|name| request.has(name)) {

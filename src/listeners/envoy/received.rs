@@ -1,11 +1,12 @@
 //! The HTTP request inside a `CheckRequest`, and whether all of it is there.
 
+use super::fields::{attributes, check_request, header_map, header_value, http, peer, request};
 use crate::{
     engine::{
         document::wire::{self, Wire},
         registry::claims::Claims,
     },
-    formats::mcp::http::HttpRequest,
+    formats::mcp::http::{HttpRequest, PlainRequest},
     model::matching::route::{WORKLOAD_PREFIX, host_spellings},
 };
 
@@ -25,6 +26,7 @@ pub struct Received<'a> {
     pub destination: &'a str,
     /// From the route's context extensions.
     pub mcp_server: Option<&'a str>,
+    pub mcp_path: Option<&'a str>,
     pub host: &'a str,
     method: &'a str,
     path: &'a str,
@@ -46,14 +48,14 @@ fn within<'a>(message: Wire<'a>, wanted: u32, mut read: impl FnMut(Wire<'a>) -> 
     each(message, |number, value| if number == wanted { read(value) } else { Some(()) })
 }
 
-/// A map's entry, or a `HeaderValue`, whose value is in field 2 or 3.
+/// A map's entry, or a `HeaderValue`, whose first two fields have the same numbers.
 #[inline]
 fn pair(message: Wire<'_>) -> Option<(&[u8], &[u8])> {
     let mut pair: (&[u8], &[u8]) = (&[], &[]);
     each(message, |number, value| {
         match number {
-            1 => pair.0 = value.bytes()?,
-            2 | 3 => pair.1 = value.bytes()?,
+            header_value::KEY => pair.0 = value.bytes()?,
+            header_value::VALUE | header_value::RAW_VALUE => pair.1 = value.bytes()?,
             _ => {}
         }
         Some(())
@@ -62,10 +64,10 @@ fn pair(message: Wire<'_>) -> Option<(&[u8], &[u8])> {
 }
 
 impl<'a> Received<'a> {
-    /// Reads an encoded `CheckRequest` in place. The numbers are those in `proto/envoy`.
+    /// Reads an encoded `CheckRequest` in place.
     pub fn decode(message: &'a [u8]) -> Option<Self> {
         let mut received = Self { headers: Vec::with_capacity(USUAL_HEADERS), ..Self::default() };
-        within(Wire::Bytes(message), 1, |attributes| {
+        within(Wire::Bytes(message), check_request::ATTRIBUTES, |attributes| {
             each(attributes, |number, value| received.set_attribute(number, value))
         })?;
         Some(received)
@@ -73,14 +75,20 @@ impl<'a> Received<'a> {
 
     fn set_attribute(&mut self, number: u32, value: Wire<'a>) -> Option<()> {
         match number {
-            1 => within(value, 4, |principal| principal.text().map(|it| self.principal = it))?,
-            2 => within(value, 4, |principal| principal.text().map(|it| self.destination = it))?,
-            4 => within(value, 2, |http| each(http, |number, value| self.set_http(number, value)))?,
-            10 => {
-                if let (b"mcp_server", name) = pair(value)? {
-                    self.mcp_server = Some(str::from_utf8(name).ok()?);
-                }
+            attributes::SOURCE => {
+                within(value, peer::PRINCIPAL, |principal| principal.text().map(|it| self.principal = it))?
             }
+            attributes::DESTINATION => {
+                within(value, peer::PRINCIPAL, |principal| principal.text().map(|it| self.destination = it))?
+            }
+            attributes::REQUEST => {
+                within(value, request::HTTP, |http| each(http, |number, value| self.set_http(number, value)))?
+            }
+            attributes::CONTEXT_EXTENSIONS => match pair(value)? {
+                (b"mcp_server", name) => self.mcp_server = Some(str::from_utf8(name).ok()?),
+                (b"mcp_path", path) => self.mcp_path = Some(str::from_utf8(path).ok()?),
+                _ => {}
+            },
             _ => {}
         }
         Some(())
@@ -89,15 +97,15 @@ impl<'a> Received<'a> {
     #[inline]
     fn set_http(&mut self, number: u32, value: Wire<'a>) -> Option<()> {
         match (number, value) {
-            (2, _) => self.method = value.text()?,
-            (3, _) => self.add_header(value)?,
-            (4, _) => self.path = value.text()?,
-            (5, _) => self.host = value.text()?,
-            (9, Wire::Varint(size)) => self.size = size.cast_signed(),
-            (9, _) => return None,
-            (11, _) => self.text_body = value.text()?,
-            (12, _) => self.raw_body = value.bytes()?,
-            (13, _) => within(value, 1, |header| self.add_header(header))?,
+            (http::METHOD, _) => self.method = value.text()?,
+            (http::HEADERS, _) => self.add_header(value)?,
+            (http::PATH, _) => self.path = value.text()?,
+            (http::HOST, _) => self.host = value.text()?,
+            (http::SIZE, Wire::Varint(size)) => self.size = size.cast_signed(),
+            (http::SIZE, _) => return None,
+            (http::BODY, _) => self.text_body = value.text()?,
+            (http::RAW_BODY, _) => self.raw_body = value.bytes()?,
+            (http::HEADER_MAP, _) => within(value, header_map::HEADERS, |header| self.add_header(header))?,
             _ => {}
         }
         Some(())
@@ -126,27 +134,34 @@ impl<'a> Received<'a> {
         HttpRequest { method: self.method, path: self.path, headers: &self.headers, body }
     }
 
-    /// Refuses a body that is not, byte for byte, the one that the server will get.
-    pub fn check_whole(&self) -> Result<(), &'static str> {
+    /// The request, if its body is byte for byte the one that the server will get.
+    pub fn whole(&self) -> Result<PlainRequest<'_>, &'static str> {
         let request = self.request();
         let length = request.header("content-length").map(|length| length.trim().parse().unwrap_or(usize::MAX));
-        let is_marked = request.header(PARTIAL_HEADER).is_some_and(|partial| partial != "false");
+        let is_marked_cut = request.header(PARTIAL_HEADER).is_some_and(|partial| partial != "false");
         if request.body.is_empty() {
-            let is_expected = ["POST", "PUT", "PATCH"].contains(&request.method) || request.has("transfer-encoding");
-            let is_missing = length.map_or(is_expected, |length| length > 0) || self.size > 0;
-            return if is_missing || is_marked { Err(MISSING) } else { Ok(()) };
+            let is_announced = length.map_or_else(|| request.has("transfer-encoding"), |length| length > 0);
+            return if is_announced || self.size > 0 || is_marked_cut { Err(MISSING) } else { request.check_plain() };
         }
-        request.check_plain()?;
+        let plain = request.check_plain()?;
         let size = usize::try_from(self.size).unwrap_or(usize::MAX);
         // When a chunk ends exactly at the limit, Envoy says that nothing was cut: only the JSON can tell.
         let ends_early =
             || serde_json::from_slice::<serde::de::IgnoredAny>(request.body).is_err_and(|error| error.is_eof());
-        if is_marked
-            || size > request.body.len()
-            || length.map_or_else(ends_early, |length| length != request.body.len())
-        {
+        let is_short = length.map_or_else(ends_early, |length| length != request.body.len());
+        if is_marked_cut || size > request.body.len() || is_short {
             return Err(CUT);
         }
-        if self.text_body.contains('!') { Err(MANGLED) } else { Ok(()) }
+        if self.text_body.contains('!') { Err(MANGLED) } else { Ok(plain) }
+    }
+
+    /// Envoy describes a POST with no body and no length exactly as it does a chunked one whose body it was not
+    /// set up to send.
+    pub fn may_hide_a_body(&self) -> bool {
+        let request = self.request();
+        request.body.is_empty()
+            && ["POST", "PUT", "PATCH"].contains(&request.method)
+            && !request.has("content-length")
+            && !request.has(PARTIAL_HEADER)
     }
 }

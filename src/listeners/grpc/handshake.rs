@@ -7,7 +7,10 @@ use tonic::{Request, Response, Status};
 
 use super::streams::Stream;
 use crate::{
-    model::pb::{self, handshake_service_server::HandshakeService},
+    model::{
+        names::scope::{Scope, Scopes},
+        pb::{self, handshake_service_server::HandshakeService},
+    },
     transport::{Shared, auth},
 };
 
@@ -15,6 +18,18 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// A burst of writes costs each watcher one look, not one for each write.
 const REST_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+
+/// The response metadata that lists the calling key's scopes, so that a gateway can refuse a key that has too many.
+pub const SCOPES_HEADER: &str = "remit-scopes";
+
+fn with_scopes<T>(reply: T, scopes: Scopes) -> Response<T> {
+    let names: Vec<_> = Scope::all().filter(|scope| scopes.has(*scope)).map(Scope::name).collect();
+    let mut response = Response::new(reply);
+    if let Ok(names) = names.join(",").parse() {
+        response.metadata_mut().insert(SCOPES_HEADER, names);
+    }
+    response
+}
 
 pub struct Handshake(pub Arc<Shared>);
 
@@ -27,7 +42,7 @@ impl HandshakeService for Handshake {
         request: Request<pb::HandshakeRequest>,
     ) -> Result<Response<pb::HandshakeResponse>, Status> {
         let (caller, request) = auth::split(request)?;
-        Ok(Response::new(self.0.control.handshake(&caller, &request).await?))
+        Ok(with_scopes(self.0.control.handshake(&caller, &request).await?, caller.key.scopes))
     }
 
     async fn challenge(
@@ -42,6 +57,7 @@ impl HandshakeService for Handshake {
         let (caller, request) = auth::split(request)?;
         let head = self.0.control.registry.head();
         let first = self.0.control.watched_view(&caller, &request, false)?;
+        let scopes = caller.key.scopes;
         let watch = (self.0.clone(), caller, request, head);
         let later = stream::try_unfold((watch, first.clone()), |(mut watch, mut last)| async move {
             loop {
@@ -55,6 +71,6 @@ impl HandshakeService for Handshake {
                 tokio::time::sleep(REST_BETWEEN_LOOKS).await;
             }
         });
-        Ok(Response::new(stream::iter([Ok(first)]).chain(later).boxed()))
+        Ok(with_scopes(stream::iter([Ok(first)]).chain(later).boxed(), scopes))
     }
 }

@@ -94,7 +94,7 @@ async fn route(shared: &Arc<Shared>, router: Arc<Router>, request: Request) -> R
     }
     let caller = auth::authenticate(&shared.control, request.headers())?;
     if (request.method(), request.uri().path()) == (&Method::GET, "/metrics") {
-        require_any(&caller.key, &[Scope::AdminRead, Scope::AuditRead])?;
+        require_any(&caller.key, &[Scope::MetricsRead, Scope::AdminRead, Scope::AuditRead])?;
         return Ok(respond(StatusCode::OK, metrics::CONTENT_TYPE, Body::new(metrics::render(shared)?)));
     }
     let at_path: Vec<_> = ROUTES.iter().filter(|route| route.matches(request.uri().path())).collect();
