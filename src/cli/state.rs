@@ -1,8 +1,8 @@
 //! `remit approvals`, `remit limits` and `remit marks`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     entries::{Common, Noun, Target},
@@ -18,6 +18,18 @@ const LIMIT: Noun = Noun {
     columns: &["id", "max", "sum", "window", "per", "enabled", "name"],
 };
 const USAGE_COLUMNS: Columns = &["limit_id", "used", "max", "window", "frees_at", "per"];
+/// Each field of an approval that is printed after its call, and its label.
+const APPROVAL_DETAILS: [(&str, &str); 9] = [
+    ("destination", "destination"),
+    ("ignored", "may differ in"),
+    ("reason", "reason"),
+    ("session_id", "session_id"),
+    ("delegation_id", "delegation_id"),
+    ("decided_by_name", "approver"),
+    ("decided_by", "decided_by"),
+    ("note", "note"),
+    ("expires_at", "expires_at"),
+];
 const MARK_COLUMNS: Columns = &["mark", "session_id", "tool", "expires_at"];
 
 #[derive(clap::Args)]
@@ -83,17 +95,32 @@ impl Approvals {
 fn print_approval(approval: &Value) -> Result<()> {
     let [id, status, agent, tool] = ["id", "status", "agent", "tool"].map(|key| cell(approval, key));
     output::line(format_args!("{id}  {status}  {agent} calls {tool}"))?;
-    let arguments = cell(approval, "arguments_json");
+    let (request, arguments, context) =
+        (cell(approval, "http_request"), cell(approval, "arguments_json"), cell(approval, "context_json"));
+    if !request.is_empty() {
+        output::line(format_args!("  request: {request}"))?;
+    }
+    print_members(&arguments)?;
+    if arguments.is_empty() && matches!(status.as_str(), "PENDING" | "APPROVED") {
+        output::line("    (Only a key with the scope approval:decide is shown the arguments.)")?;
+    }
+    if !context.is_empty() {
+        output::line("  context:")?;
+        print_members(&context)?;
+    }
+    for (key, label) in APPROVAL_DETAILS {
+        let text = cell(approval, key);
+        if !text.is_empty() {
+            output::line(format_args!("  {label}: {text}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn print_members(object: &str) -> Result<()> {
     // As text, since a number parsed and printed again might not be the one that will run.
-    let members: std::collections::BTreeMap<String, &serde_json::value::RawValue> =
-        serde_json::from_str(&arguments).unwrap_or_default();
-    members.iter().try_for_each(|(key, value)| output::line(format_args!("    {}: {value}", json!(key))))?;
-    let details = ["destination", "reason", "session_id", "delegation_id", "note", "expires_at"]
-        .map(|key| (key, cell(approval, key)));
-    details
-        .iter()
-        .filter(|(_, text)| !text.is_empty())
-        .try_for_each(|(key, text)| output::line(format_args!("  {key}: {text}")))
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(object).unwrap_or_default();
+    members.iter().try_for_each(|(key, value)| output::line(format_args!("    {}: {value}", json!(key))))
 }
 
 #[derive(clap::Subcommand)]

@@ -61,6 +61,9 @@ pub struct Call<'a> {
     pub malformed: Option<&'a str>,
 }
 
+/// How much of [`Call::http_request`] is logged.
+pub const MAX_HTTP_REQUEST_BYTES: usize = 1024;
+
 pub const BOTH_FORMS: &str = "Send the arguments once, as arguments or as arguments_json.";
 
 impl<'a> Call<'a> {

@@ -96,6 +96,16 @@ impl<'s> Subject<'s> {
         Ok(Self { snapshot, agent, session, chain: chain.unwrap_or_default(), delegation_fault })
     }
 
+    /// Empty outside a session.
+    pub fn session_id(&self) -> &'s str {
+        self.session.map_or("", |session| &session.id)
+    }
+
+    /// The delegation in force, which may be the session's. Empty under none.
+    pub fn delegation_id(&self) -> &'s str {
+        self.chain.first().map_or("", |link| &link.delegation.id)
+    }
+
     /// Stages 4 to 6.
     #[inline]
     pub fn may_call(&self, tool: &Tool) -> Stage<'s> {
@@ -145,7 +155,11 @@ impl<'s> Subject<'s> {
         if let Some(fault) = self.delegation_fault {
             return Err(Answer::new(Code::DelegationInvalid, fault));
         }
-        match self.chain.iter().find(|link| !(link.lists(tool) && link.passes_on(self.snapshot, tool.capability))) {
+        match self
+            .chain
+            .iter()
+            .find(|link| !(link.passes_on_tool(tool) && link.passes_on(self.snapshot, tool.capability)))
+        {
             Some(link) => {
                 let reason = format!("Delegation {} does not pass on this tool or its capability.", link.delegation.id);
                 Err(Answer::new(Code::DelegationExceeded, reason))

@@ -84,7 +84,8 @@ fn parse_window(text: &str) -> Result<Duration, String> {
 
 fn parse_max(limit: &pb::Limit) -> Result<Amount, String> {
     let text = match json::either("max", limit.max.as_ref().map(json::from_proto), &limit.max_json)? {
-        Some(Value::String(text)) => text,
+        Some(Value::String(text)) => text.replace('_', ""),
+        Some(Value::Number(_)) if !limit.max_json.is_empty() => limit.max_json.trim().to_owned(),
         Some(Value::Number(number)) if Number::from_json(&number).is_some() => number.to_string(),
         Some(Value::Number(_)) => return Err("is a double that may have lost digits; give it as text".into()),
         _ => return Err("is required, as a number".into()),

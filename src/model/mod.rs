@@ -14,6 +14,7 @@ pub mod pb;
 pub mod report;
 pub mod rule;
 pub mod schema;
+pub mod secret;
 pub mod text;
 pub mod time;
 pub mod truth;

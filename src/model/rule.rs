@@ -1,6 +1,6 @@
-//! A rule, and its place in the order of rules.
+//! A rule, and its place in the order in which reasons are picked.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, sync::Arc};
 
 use super::{
     Report,
@@ -39,13 +39,26 @@ pub struct Rank {
     pub id: Name,
 }
 
+impl Rank {
+    /// `None` for a rule with no decision.
+    pub fn of(rule: &pb::Rule) -> Option<Self> {
+        let effect = match rule.then.as_ref()?.decision() {
+            Decision::Block => Effect::Block,
+            Decision::RequireApproval => Effect::RequireApproval,
+            Decision::Allow => Effect::Allow,
+            Decision::Unspecified => return None,
+        };
+        Some(Self { priority: Reverse(rule.priority), effect, id: rule.id.as_str().into() })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub rank: Rank,
     pub when: Condition,
     pub reason: Box<str>,
     /// For an ALLOW rule, the ids of the restrictions that it lifts. Sorted.
-    pub lifts: Box<[Name]>,
+    pub lifts: Arc<[Name]>,
     pub enabled: bool,
     pub shadow: bool,
     pub version: u64,
@@ -60,23 +73,22 @@ impl Rule {
         let id = report.check("id", ids::check_name(&rule.id));
         let when = report.at("when", |report| Condition::parse(rule.when.as_ref(), report));
         let then = rule.then.clone().unwrap_or_default();
-        let (effect, does) = match then.decision() {
-            Decision::Block => (Effect::Block, "blocks this call"),
-            Decision::RequireApproval => (Effect::RequireApproval, "requires approval for this call"),
-            Decision::Allow => (Effect::Allow, "allows this call"),
-            Decision::Unspecified => {
-                return report.check("then.decision", Err("is required: ALLOW, BLOCK or REQUIRE_APPROVAL".into()));
-            }
+        let rank = Rank::of(rule).ok_or_else(|| "is required: ALLOW, BLOCK or REQUIRE_APPROVAL".to_owned());
+        let rank = report.check("then.decision", rank)?;
+        let does = match rank.effect {
+            Effect::Block => "blocks this call",
+            Effect::RequireApproval => "requires approval for this call",
+            Effect::Allow => "allows this call",
         };
         if then.reason.len() > MAX_REASON_BYTES {
             report.error("then.reason", format!("is longer than the limit of {MAX_REASON_BYTES} bytes"));
         }
         let reason = if then.reason.is_empty() { format!("Rule {} {does}.", rule.id) } else { then.reason };
-        let mut lifts: Box<[Name]> = rule.lifts.iter().map(Name::from).collect();
+        let mut lifts: Vec<Name> = rule.lifts.iter().map(Name::from).collect();
         lifts.sort_unstable();
         Some(Self {
-            lifts,
-            rank: Rank { priority: Reverse(rule.priority), effect, id: id? },
+            lifts: lifts.into(),
+            rank: Rank { id: id?, ..rank },
             when: when?,
             reason: reason.into(),
             enabled: rule.enabled.unwrap_or(true),

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+
+const MARKS_ON_A_LETTER: usize = 4;
 const QUOTED_BYTES: usize = 120;
 
 /// At most `bytes` of `text`, cut between characters.
@@ -19,19 +22,49 @@ pub fn without_bom(bytes: &[u8]) -> &[u8] {
 /// `text` for a message: in quotes, with control characters escaped, and short.
 pub fn quoted(text: &str) -> String {
     let shown = clip(text, QUOTED_BYTES);
-    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
+    let escaped = printable(&shown.replace('\\', "\\\\").replace('"', "\\\""));
+    format!("\"{escaped}\"{}", if shown.len() < text.len() { "..." } else { "" })
 }
 
 /// `text` for a terminal: nothing in it moves the cursor, hides text or reorders it.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
+    // Vowel signs and accents are ordinary on a letter, but a pile of them can cover other lines.
+    let mut room_for_marks = 0;
     for character in text.chars() {
+        if room_for_marks > 0 && is_combining_mark(character) && !is_invisible(character) {
+            room_for_marks -= 1;
+            shown.push(character);
+            continue;
+        }
+        room_for_marks = if character.is_alphabetic() && !is_combining_mark(character) { MARKS_ON_A_LETTER } else { 0 };
         match character {
             '"' | '\'' | '\\' => shown.push(character),
+            _ if is_invisible(character) => shown.extend(character.escape_unicode()),
             _ => shown.extend(character.escape_debug()),
         }
     }
     shown
+}
+
+/// Unicode's default-ignorable characters: joiners, marks of direction, variation selectors, fillers and tags.
+fn is_invisible(character: char) -> bool {
+    matches!(
+        u32::from(character),
+        0xad | 0x34f | 0x61c | 0x115f..=0x1160 | 0x17b4..=0x17b5 | 0x180b..=0x180f | 0x200b..=0x200f | 0x202a..=0x202e
+            | 0x2060..=0x206f | 0x3164 | 0xfe00..=0xfe0f | 0xfeff | 0xffa0 | 0xe0000..=0xe0fff
+    )
+}
+
+/// The one spelling of all the texts that a lenient tool or file system could take for `text`: whatever their letter
+/// case and Unicode form, and without invisible characters.
+pub fn loosely(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return fold(text);
+    }
+    let visible = text.nfkd().filter(|character| !is_invisible(*character));
+    // By way of upper case, so that `ß` meets `ss`, and a final sigma the other one.
+    visible.flat_map(char::to_lowercase).flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfkc().collect()
 }
 
 /// `a == b`, without a call to `memcmp`, which costs more than comparing the short texts that rules are made of.
@@ -98,4 +131,28 @@ pub fn unknown<'a>(what: &str, word: &str, choices: impl IntoIterator<Item = &'a
         None => format!("expected one of: {}", choices.join(", ")),
     };
     format!("unknown {what} {}; {hint}", quoted(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vowel_signs_are_shown_and_invisible_characters_are_not_hidden() {
+        for ordinary in ["नमस्ते दुनिया", "สวัสดีที่นี่", "Vertra\u{308}ge"]
+        {
+            assert_eq!(printable(ordinary), ordinary);
+        }
+        assert_eq!(printable("a\u{fe0f}\u{202e}\u{3164}\n"), r"a\u{fe0f}\u{202e}\u{3164}\n");
+        assert_eq!(printable("\"\u{301}"), r#""\u{301}"#);
+        assert!(printable(&format!("a{}", "\u{301}".repeat(9))).ends_with(r"\u{301}"));
+        assert_eq!(quoted("a\"b\\\n"), r#""a\"b\\\n""#);
+    }
+
+    #[test]
+    fn loose_spellings_meet() {
+        for text in ["Straße Ä", "STRASSE a\u{308}", "ｓtra\u{200b}ẞe ä"] {
+            assert_eq!(loosely(text), "strasse ä");
+        }
+    }
 }

@@ -26,13 +26,14 @@ const MAX_SEEN: usize = 8;
 const MAX_VALUE_BYTES: usize = 200;
 
 /// Each stage, with the codes of its refusals.
-const STAGES: [(&str, &[Code]); 11] = [
+const STAGES: [(&str, &[Code]); 12] = [
     ("request", &[Code::InvalidRequest, Code::Unavailable]),
     ("identity", &[Code::AgentUnknown, Code::IdentityInvalid]),
     ("standing", &[Code::AgentSuspended, Code::SessionInvalid]),
     ("tool", &[Code::ToolUnknown, Code::ToolDisabled]),
     ("capability", &[Code::CapabilityNotGranted]),
     ("authorization", &[Code::ToolNotAuthorized]),
+    ("arguments", &[Code::ArgumentsInvalid]),
     ("delegation", &[Code::DelegationInvalid, Code::DelegationExceeded]),
     ("destination", &[Code::DestinationNotAllowed]),
     ("rules", &[Code::PolicyBlocked, Code::PolicyUndecidable]),

@@ -63,7 +63,7 @@ impl Future for Later {
 
 /// A [`Call`] that can outlive its request.
 struct OwnedCall {
-    texts: [Name; 9],
+    texts: [Name; 10],
     principal: Option<Name>,
     json: [OwnedJson; 2],
 }
@@ -86,6 +86,7 @@ impl OwnedCall {
             it.passport,
             it.fingerprint,
             it.traceparent,
+            it.http_request,
         ];
         let json = [it.arguments, it.context].map(|json| match json {
             // No edge sends recorded JSON.
@@ -97,8 +98,18 @@ impl OwnedCall {
     }
 
     fn call<'a>(&'a self, key: &'a ApiKey) -> Call<'a> {
-        let [request_id, agent, tool, destination, session_id, delegation_id, passport, fingerprint, traceparent] =
-            self.texts.each_ref().map(Name::as_str);
+        let [
+            request_id,
+            agent,
+            tool,
+            destination,
+            session_id,
+            delegation_id,
+            passport,
+            fingerprint,
+            traceparent,
+            http_request,
+        ] = self.texts.each_ref().map(Name::as_str);
         let [arguments, context] = self.json.each_ref().map(|json| match json {
             OwnedJson::Text(text) => Json::Text(text),
             OwnedJson::Struct(bytes) => Json::Struct(bytes),
@@ -116,6 +127,7 @@ impl OwnedCall {
             passport,
             fingerprint,
             traceparent,
+            http_request,
             principal,
             actor,
             only_agents,

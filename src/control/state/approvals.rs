@@ -44,6 +44,11 @@ fn find<'a>(state: &'a State, key: &ApiKey, id: &str) -> Result<&'a pb::Approval
     })
 }
 
+/// A pending call may hold a password, so only those who can answer it see what it says.
+fn as_seen_by(key: &ApiKey, approval: &pb::Approval) -> pb::Approval {
+    if key.scopes.has(Scope::ApprovalDecide) { approval.clone() } else { without_arguments(approval) }
+}
+
 /// The approvals of the query's agent that the caller may see, from the id `first` on.
 fn visible<'a>(
     state: &'a State,
@@ -63,8 +68,10 @@ pub async fn list(control: &Control, caller: Caller, query: pb::ApprovalQuery) -
         let mut page = Page::new(query.page_size);
         let mut found = visible(state, &caller.key, &query.agent, &query.page_token)
             .filter(|it| [it.status, 0].contains(&query.status));
-        let next_page_token =
-            found.find(|approval| !page.offer((*approval).clone())).map(|it| it.id.clone()).unwrap_or_default();
+        let next_page_token = found
+            .find(|approval| !page.offer(as_seen_by(&caller.key, approval)))
+            .map(|it| it.id.clone())
+            .unwrap_or_default();
         pb::ApprovalList { items: page.items, next_page_token }
     });
     listed.await
@@ -72,7 +79,10 @@ pub async fn list(control: &Control, caller: Caller, query: pb::ApprovalQuery) -
 
 pub async fn get(control: &Control, caller: Caller, request: pb::GetRequest) -> Result<pb::ApprovalReply> {
     let revision = control.read_with_any(&caller, READERS)?.revision;
-    let approval = control.ledger.look(move |state| find(state, &caller.key, &request.id).cloned()).await??;
+    let approval = control
+        .ledger
+        .look(move |state| find(state, &caller.key, &request.id).map(|it| as_seen_by(&caller.key, it)))
+        .await??;
     Ok(pb::ApprovalReply { approval: Some(approval), revision, ..Default::default() })
 }
 
@@ -105,6 +115,7 @@ async fn resolve(
     let answered = claimed.map(|approval| pb::Approval {
         status: status.into(),
         decided_by: caller.key.id.to_string(),
+        decided_by_name: caller.key.name.to_string(),
         note: request.note,
         expires_at: Some((now() + lifetime).into()),
         ..approval
@@ -155,8 +166,10 @@ fn settle(state: &mut State, id: &str, answer: Option<pb::Approval>) -> Result<(
     let too_late = || Error::new(ErrorKind::Precondition, "id", "the approval ended while it was being answered");
     let mut approval = open.cloned().ok_or_else(too_late)?;
     approval.claimed_until = 0;
-    if let Some(pb::Approval { status, decided_by, note, expires_at, .. }) = answer {
-        approval.shown = pb::Approval { status, decided_by, note, expires_at, ..approval.shown };
+    if let Some(pb::Approval { status, decided_by, decided_by_name, note, expires_at, .. }) = answer {
+        // An approval that format 1 left pending is answered for what was shown: a call with no context.
+        approval.binds_context |= approval.shown.status() == Status::Pending;
+        approval.shown = pb::Approval { status, decided_by, decided_by_name, note, expires_at, ..approval.shown };
     }
     store(state, approval);
     Ok(())
@@ -198,7 +211,9 @@ impl Watch {
 
     /// The approvals that are new or have changed. The first look leaves out those already answered.
     pub async fn look(mut self, control: &Control) -> Result<(Vec<pb::Approval>, Self)> {
-        control.read_with_any(&self.caller, READERS)?;
+        let snapshot = control.read_with_any(&self.caller, READERS)?;
+        // The key may have lost a scope or an agent since the watch began.
+        self.caller.key = self.caller.current(&snapshot, now())?.clone();
         control.ledger.look(move |state| (self.changes(state), self)).await
     }
 
@@ -213,7 +228,7 @@ impl Watch {
                 None => approval.status() == Status::Pending,
             };
             let is_wanted = is_news && [approval.status, 0].contains(&self.query.status);
-            if !is_wanted || (!page.is_followed && page.offer(approval.clone())) {
+            if !is_wanted || (!page.is_followed && page.offer(as_seen_by(&self.caller.key, approval))) {
                 told.insert(approval.id.clone(), approval.status);
             }
         }

@@ -12,6 +12,11 @@ use crate::{
         state::{Effects, State, approvals, marks, usage},
         subject::{Stage, Subject, find_tool, identify},
     },
+    engine::{
+        registry::delegation::Delegation,
+        rules::{evaluate::truth, reasons::why_unknown},
+    },
+    model::truth::Truth,
     model::{pb::Code, text::clip, time::Millis},
 };
 
@@ -116,18 +121,21 @@ impl<'s> Pipeline<'s, '_> {
             ));
         }
 
+        // The tool's schema. Of a logged call, only a part of the arguments may be known.
+        if let Some(schema) = tool.enforced_schema()
+            && !facts.arguments.is_partial()
+        {
+            schema.check(facts.arguments).map_err(|reason| Answer::new(Code::ArgumentsInvalid, reason))?;
+        }
+
         // 7. Delegation.
         subject.is_delegated(tool)?;
-        subject.chain.iter().try_for_each(|link| link.delegation.check_constraints(facts))?;
+        subject.chain.iter().try_for_each(|link| check_constraints(link.delegation, facts))?;
 
         // 8. Destination.
         if let Some(destinations) = &tool.destinations {
-            destinations.check(call.destination, facts.arguments).map_err(|what| {
-                Answer::new(
-                    Code::DestinationNotAllowed,
-                    format!("{what} is not among the hosts that this tool may reach."),
-                )
-            })?;
+            let checked = destinations.check(call.destination, facts.arguments);
+            checked.map_err(|reason| Answer::new(Code::DestinationNotAllowed, reason))?;
         }
 
         // 9. Rules.
@@ -157,7 +165,8 @@ impl<'s> Pipeline<'s, '_> {
         // 11. Approval.
         let mut effects = Effects::default();
         if let Ruling::Ask(rules) = ruling {
-            answer = approvals::consult(state, self.call, facts, rules, answer, &mut trail.approval_id, &mut effects)?;
+            let consulted = approvals::Held { call: self.call, facts, rules, asking: answer }.consult(state)?;
+            (answer, trail.approval_id, effects.approval) = (consulted.answer, consulted.approval_id, consulted.step);
         }
 
         // Only a final ALLOW is charged, and leaves marks.
@@ -202,4 +211,17 @@ fn parse<'s, 'a>(snapshot: &Snapshot, name: &str, json: Json<'a>) -> Stage<'s, D
         _ => Document::parse(json, limits.max_argument_depth),
     };
     parsed.map_err(|fault| Answer::new(Code::InvalidRequest, format!("{name}: {fault}.")))
+}
+
+#[inline]
+fn check_constraints<'s>(delegation: &Delegation, facts: &Facts<'_>) -> Stage<'s> {
+    let Delegation { id, constraints, .. } = delegation;
+    let reason = match truth(constraints, facts) {
+        Truth::True => return Ok(()),
+        Truth::False => format!("The call is outside the constraints of delegation {id}."),
+        Truth::Unknown => {
+            format!("The constraints of delegation {id} cannot be decided: {}.", why_unknown(constraints, facts))
+        }
+    };
+    Err(Answer::new(Code::DelegationExceeded, reason))
 }

@@ -1,56 +1,100 @@
 //! One spelling for each JSON value.
 
-use std::{borrow::Cow, io::Write};
+use std::borrow::Cow;
 
 use super::{Cursor, Value};
-use crate::model::number::Number;
+use crate::model::{
+    condition::path::Step,
+    number::{EXACT_DOUBLE_LIMIT, spelling::Spelling},
+};
 
 const USUAL_BYTES: usize = 256;
+
+/// How a number is written.
+type Respell = fn(&str) -> Cow<'_, str>;
 
 impl Cursor<'_> {
     /// JSON text that is the same for the same value, whatever its spacing, key order or source.
     pub fn canonical(self) -> String {
-        let mut text = Vec::with_capacity(USUAL_BYTES);
-        self.write_canonical(&mut text);
-        String::from_utf8(text).unwrap_or_default()
+        self.canonical_without(&[])
     }
 
-    fn write_canonical(self, out: &mut Vec<u8>) {
-        let string = |out: &mut Vec<u8>, text: &str| serde_json::to_writer(out, text).map_err(Into::into);
-        let _ = match self.value() {
-            Value::Null => out.write_all(b"null"),
-            Value::Bool(value) => write!(out, "{value}"),
-            Value::Number(digits) => out.write_all(canonical_number(digits).as_bytes()),
-            Value::Double(value) if value.is_finite() => out.write_all(canonical_number(&value.to_string()).as_bytes()),
-            Value::Double(value) => write!(out, "\"{value}\""),
-            Value::Text(text) => string(out, text),
-            container @ (Value::List | Value::Object { .. }) => {
-                let is_object = matches!(container, Value::Object { .. });
-                let mut children: Vec<_> = self.children().collect();
-                children.sort_by_key(|child| child.key());
-                out.push(if is_object { b'{' } else { b'[' });
-                for (index, child) in children.into_iter().enumerate() {
-                    out.extend((index > 0).then_some(b','));
-                    if is_object {
-                        let _ = string(out, child.key());
-                        out.push(b':');
-                    }
-                    child.write_canonical(out);
+    /// [`Self::canonical`], without the members that these paths lead to.
+    pub fn canonical_without(self, left_out: &[&[Step]]) -> String {
+        let mut text = String::with_capacity(USUAL_BYTES);
+        self.write(exactly, left_out, &mut text);
+        text
+    }
+
+    /// The form that fingerprints of MCP definitions are made from, and the approvals of format 1 were. Their digests
+    /// are stored, so it never changes. Two values never share it, but a very long number can have several.
+    pub fn canonical_v1(self) -> String {
+        let mut text = String::with_capacity(USUAL_BYTES);
+        self.write(as_in_format_1, &[], &mut text);
+        text
+    }
+
+    fn write(self, respell: Respell, left_out: &[&[Step]], out: &mut String) {
+        match self.value() {
+            Value::Null => out.push_str("null"),
+            Value::Bool(flag) => out.push_str(if flag { "true" } else { "false" }),
+            Value::Number(digits) => out.push_str(&respell(digits)),
+            Value::Double(value) if value.is_finite() => out.push_str(&respell(&value.to_string())),
+            Value::Double(value) => write_text(&value.to_string(), out),
+            Value::Text(text) => write_text(text, out),
+            Value::List => {
+                let left_out = paths_under(left_out, |step| matches!(step, Step::Any | Step::All));
+                out.push('[');
+                for (index, element) in self.children().enumerate() {
+                    out.extend((index > 0).then_some(','));
+                    element.write(respell, &left_out, out);
                 }
-                out.write_all(if is_object { b"}" } else { b"]" })
+                out.push(']');
             }
-        };
+            Value::Object { .. } => self.write_object(respell, left_out, out),
+        }
+    }
+
+    fn write_object(self, respell: Respell, left_out: &[&[Step]], out: &mut String) {
+        let mut members: Vec<_> = self.children().collect();
+        members.sort_by_key(|member| member.key());
+        let mut separator = "";
+        out.push('{');
+        for member in members {
+            let left_out = paths_under(left_out, |step| matches!(step, Step::Key(key) if key.name == member.key()));
+            if left_out.iter().any(|rest| rest.is_empty()) {
+                continue;
+            }
+            out.push_str(separator);
+            write_text(member.key(), out);
+            out.push(':');
+            member.write(respell, &left_out, out);
+            separator = ",";
+        }
+        out.push('}');
     }
 }
 
-/// `5.0` and `5` are one number, but digits that a double would drop still tell two numbers apart.
-fn canonical_number(digits: &str) -> Cow<'_, str> {
+/// The rest of each path whose first step leads in here.
+fn paths_under<'p>(paths: &[&'p [Step]], leads_here: impl Fn(&Step) -> bool) -> Vec<&'p [Step]> {
+    paths.iter().filter_map(|path| path.split_first()).filter(|(first, _)| leads_here(first)).map(|it| it.1).collect()
+}
+
+fn write_text(text: &str, out: &mut String) {
+    out.push_str(&serde_json::to_string(text).unwrap_or_default());
+}
+
+fn exactly(digits: &str) -> Cow<'_, str> {
+    Spelling::parse(digits).map_or(digits.into(), |spelling| spelling.to_string().into())
+}
+
+/// A number that a double surely holds is written as that double, and any other as it came.
+fn as_in_format_1(digits: &str) -> Cow<'_, str> {
     let significant = digits.split(['e', 'E']).next().unwrap_or(digits).trim_matches(['-', '0', '.']);
-    match Number::from_text(digits) {
-        Some(number @ (Number::Integer(_) | Number::Fraction(_)))
-            if significant.len() <= 15 && (significant.is_empty() || number.to_double().is_normal()) =>
-        {
-            number.to_string().into()
+    match digits.parse::<f64>() {
+        Ok(_) if significant.is_empty() => "0".into(),
+        Ok(double) if significant.len() <= 15 && double.is_normal() && double.abs() < EXACT_DOUBLE_LIMIT => {
+            double.to_string().into()
         }
         _ => digits.into(),
     }

@@ -7,7 +7,9 @@ mod build;
 mod canonical;
 mod from_struct;
 mod from_text;
+pub mod lookup;
 mod recorded;
+pub mod validated;
 pub mod wire;
 
 use self::build::Builder;
@@ -154,13 +156,13 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    pub fn children(self) -> impl Iterator<Item = Self> + Clone {
-        let (mut next, end) = (self.at + 1, self.at + self.node().size as usize);
-        std::iter::from_fn(move || {
-            let child = (next < end).then_some(Self { at: next, ..self })?;
-            next += child.node().size as usize;
-            Some(child)
-        })
+    pub fn children(self) -> Children<'a> {
+        Children { next: Self { at: self.at + 1, ..self }, end: self.at + self.node().size as usize }
+    }
+
+    /// Whether it is an object of which the decision log kept only some members.
+    pub fn is_partial(self) -> bool {
+        matches!(self.node().value, Value::Object { partial: true, .. })
     }
 
     /// The member `wanted` of an object. Go servers match keys without regard to case, so with a
@@ -187,5 +189,23 @@ impl<'a> Cursor<'a> {
             }
         }
         self.member(&wanted.name)
+    }
+}
+
+/// The members of an object, or the elements of a list.
+#[derive(Clone)]
+pub struct Children<'a> {
+    next: Cursor<'a>,
+    end: usize,
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = Cursor<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Cursor<'a>> {
+        let child = (self.next.at < self.end).then_some(self.next)?;
+        self.next.at += child.node().size as usize;
+        Some(child)
     }
 }

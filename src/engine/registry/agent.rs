@@ -47,6 +47,10 @@ impl Agent {
         })
     }
 
+    pub fn labels(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        self.labels.iter().map(|(key, value)| (key, value))
+    }
+
     #[inline]
     pub fn label(&self, wanted: &Name) -> &str {
         self.labels.iter().find(|(key, _)| same(key.as_str(), wanted.as_str())).map_or("", |(_, value)| value)

@@ -8,20 +8,14 @@ use super::{
     tool::Tool,
 };
 use crate::{
-    engine::{
-        Snapshot,
-        decide::verdict::Answer,
-        rules::{evaluate::truth, facts::Facts, reasons::why_unknown},
-        subject::Stage,
-    },
+    engine::Snapshot,
     model::{
         Report,
         condition::Condition,
         names::ids::{Id, Name, check_id},
-        pb::{self, Code},
+        pb::{self},
         report::Placed,
         time::Millis,
-        truth::Truth,
     },
 };
 
@@ -47,7 +41,7 @@ pub struct Delegation {
 #[derive(Clone, Copy)]
 pub struct Link<'s> {
     pub delegation: &'s Delegation,
-    delegator: Option<&'s Agent>,
+    pub delegator: Option<&'s Agent>,
 }
 
 /// From the delegation that a call names, up to its root.
@@ -69,22 +63,6 @@ impl Delegation {
             constraints: report.at("constraints", |report| Condition::parse(stored.constraints.as_ref(), report))?,
             expires: stored.expires_at.map(Millis::from).unwrap_or_default(),
         })
-    }
-
-    #[inline]
-    pub fn check_constraints<'s>(&self, facts: &Facts<'_>) -> Stage<'s> {
-        let reason = match truth(&self.constraints, facts) {
-            Truth::True => return Ok(()),
-            Truth::False => format!("The call is outside the constraints of delegation {}.", self.id),
-            Truth::Unknown => {
-                format!(
-                    "The constraints of delegation {} cannot be decided: {}.",
-                    self.id,
-                    why_unknown(&self.constraints, facts)
-                )
-            }
-        };
-        Err(Answer::new(Code::DelegationExceeded, reason))
     }
 }
 
@@ -125,8 +103,11 @@ impl<'s> Link<'s> {
         provides(&self.delegation.capabilities) && self.delegator.is_none_or(|agent| provides(&agent.grants.selected))
     }
 
+    /// Whether this link covers the tool, and its delegator is authorized for it: nobody passes on more than they have.
     #[inline]
-    pub fn lists(&self, tool: &Tool) -> bool {
-        self.delegation.tool_ids.is_empty() || self.delegation.tool_ids.binary_search(&tool.id).is_ok()
+    pub fn passes_on_tool(&self, tool: &Tool) -> bool {
+        let listed = &self.delegation.tool_ids;
+        let is_listed = listed.is_empty() || listed.binary_search(&tool.id).is_ok();
+        is_listed && self.delegator.is_none_or(|agent| agent.tools.contains(tool.symbol))
     }
 }

@@ -74,6 +74,10 @@ impl Grants {
 fn compile_config(grant: &pb::Grant) -> Result<Config, String> {
     let value = json::either("config", grant.config.as_ref().map(json::from_struct), &grant.config_json)?;
     let Some(serde_json::Value::Object(json)) = value else { return Err("must be a JSON object".into()) };
-    let text = serde_json::to_string(&json).map_err(|error| error.to_string())?;
+    // Text that was given keeps all the digits of its numbers.
+    let text = match grant.config_json.as_str() {
+        "" => serde_json::to_string(&json).map_err(|error| error.to_string())?,
+        given => given.to_owned(),
+    };
     Ok(Config { document: Document::parse(Json::Text(&text), MAX_CONFIG_DEPTH)?.into_owned(), json })
 }

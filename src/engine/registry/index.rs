@@ -3,7 +3,7 @@
 //! A rule that requires a registry field to have one of some values is filed under each of them. Such
 //! fields are never unknown, so for any other value the rule is certainly false.
 
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
 use smallvec::SmallVec;
 
@@ -18,39 +18,46 @@ use crate::{
         },
         limit::Limit,
         names::ids::Name,
-        rule::{Rank, Rule},
+        rule::{Effect, Rule},
     },
 };
 
 /// Something with a condition and a place in an order.
 pub trait Conditional: Clone {
-    type Order: Ord;
-
     fn when(&self) -> &Condition;
-    fn order(&self) -> &Self::Order;
+
+    /// Exceptions come first in a bucket, since the restrictions after them depend on them.
+    fn is_exception(&self) -> bool;
+
+    /// Its place among the other exceptions, or among the rest.
+    fn compare(&self, other: &Self) -> Ordering;
 }
 
 impl Conditional for Rule {
-    type Order = Rank;
-
     fn when(&self) -> &Condition {
         &self.when
     }
 
-    fn order(&self) -> &Rank {
-        &self.rank
+    fn is_exception(&self) -> bool {
+        self.rank.effect == Effect::Allow
+    }
+
+    fn compare(&self, other: &Self) -> Ordering {
+        self.rank.cmp(&other.rank)
     }
 }
 
 impl Conditional for Limit {
-    type Order = Name;
-
     fn when(&self) -> &Condition {
         &self.when
     }
 
-    fn order(&self) -> &Name {
-        &self.id
+    fn is_exception(&self) -> bool {
+        false
+    }
+
+    fn compare(&self, other: &Self) -> Ordering {
+        self.id.cmp(&other.id)
     }
 }
 
@@ -61,6 +68,7 @@ pub struct Filed<T> {
     /// The child of its top `and` that filing has already settled.
     pub settled: Option<usize>,
     pub reads_capabilities: bool,
+    pub is_exception: bool,
 }
 
 /// In order.
@@ -99,7 +107,8 @@ impl<T: Conditional> Index<T> {
         let reads_capabilities = item.when().any_test(&|test| {
             matches!(test.field.list(), Some(ListField::AgentCapabilities | ListField::AuthorityCapabilities))
         });
-        let filed = Filed { item: Arc::new(item), sieve, settled, reads_capabilities };
+        let filed =
+            Filed { is_exception: item.is_exception(), item: Arc::new(item), sieve, settled, reads_capabilities };
         self.edit_buckets(&filed.item, |bucket, place| {
             if let Err(place) = place {
                 bucket.insert(place, filed.clone());
@@ -117,7 +126,8 @@ impl<T: Conditional> Index<T> {
     /// Calls `edit` on each bucket where `item` belongs, with the result of searching for it there.
     fn edit_buckets(&mut self, item: &T, edit: impl Fn(&mut Vec<Filed<T>>, Result<usize, usize>)) {
         let edit = |bucket: &mut Bucket<T>| {
-            let place = bucket.binary_search_by(|other| other.item.order().cmp(item.order()));
+            let place = bucket
+                .binary_search_by(|other| item.is_exception().cmp(&other.is_exception).then(other.item.compare(item)));
             edit(Arc::make_mut(bucket), place);
         };
         let Some((field, test)) = guard(item.when()) else { return edit(&mut self.everywhere) };

@@ -54,7 +54,7 @@ impl Definition {
         let Ok(Some(Value::Text(name))) = document.root().member("name").map(|name| name.map(|it| it.value())) else {
             return Err("a tool's definition needs one name, as text".into());
         };
-        let canonical = document.root().canonical();
+        let canonical = document.root().canonical_v1();
         Ok(Self { name: name.to_string(), fingerprint: hex::encode(Sha256::digest(&canonical)), canonical })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ops::Bound, sync::Arc};
 
-use imbl::{OrdMap, OrdSet};
+use imbl::{OrdMap, OrdSet, ordmap::DiffItem};
 
 use crate::model::{
     names::ids::Name,
@@ -88,6 +88,19 @@ impl Records {
     pub fn owned_by(&self, owner: &str) -> Vec<(Kind, Name)> {
         let from = self.owned.range((Name::from(owner), Kind::Capability, Name::default())..);
         from.take_while(|(it, ..)| it == owner).map(|(_, kind, key)| (*kind, key.clone())).collect()
+    }
+
+    /// The key of each record that differs from `earlier`. What the two share is skipped unread.
+    pub fn changed_since(&self, earlier: &Self) -> Vec<(Kind, Name)> {
+        let mut changed = Vec::new();
+        for kind in Kind::ALL.iter().copied() {
+            for difference in earlier.table(kind).diff(self.table(kind)) {
+                let (DiffItem::Add(key, _) | DiffItem::Remove(key, _) | DiffItem::Update { new: (key, _), .. }) =
+                    difference;
+                changed.push((kind, key.clone()));
+            }
+        }
+        changed
     }
 
     /// What is due to be cleared away, oldest first.

@@ -14,6 +14,7 @@ use super::{
     index::Index,
     mcp::McpServer,
     passport::Signers,
+    reads::{self, Reads},
     records::Records,
     session::Session,
     sieve::Probes,
@@ -85,6 +86,8 @@ pub struct Snapshot {
     tool_keys_by_id: Map<Name, Name>,
     pub rules: Index<Rule>,
     pub shadow_rules: Index<Rule>,
+    /// What each ALLOW rule lifts, whether or not it is in force. Sorted.
+    lifts: Map<Name, Arc<[Name]>>,
     pub limits: Index<Limit>,
     pub probes: Probes,
     sessions: Map<Id, Arc<Session>>,
@@ -101,10 +104,14 @@ pub struct Snapshot {
     pub holders: Tally,
     /// How many tools have an `input_schema`.
     pub schemas: usize,
+    /// The size of the regexes in all rules, limits and delegations.
+    pub pattern_size: usize,
     /// How many tools require each capability.
     pub requirers: Tally,
     /// How many agents are authorized for each tool.
     pub authorized: Tally,
+    /// What the rules and limits in force, and the delegations, read of the registry.
+    pub reads: Reads,
 }
 
 impl Snapshot {
@@ -120,7 +127,21 @@ impl Snapshot {
     pub fn put(&mut self, item: &Item, report: &mut Report) {
         self.remove(item.kind(), item.key());
         self.compile(item, report);
+        self.pattern_size += self.pattern_size_of(item.kind(), item.key());
+        self.reads.add(self.inputs_of(item.kind(), item.key()));
         self.records.insert(item);
+    }
+
+    /// What the conditions of one compiled thing read.
+    fn inputs_of(&self, kind: Kind, key: &str) -> Vec<reads::Input> {
+        let inputs = match kind {
+            Kind::Rule => self.rules.get(key).map(reads::of_rule),
+            Kind::Limit => self.limits.get(key).map(reads::of_limit),
+            Kind::Delegation => self.delegation(key).map(|it| reads::of_constraints(&it.constraints)),
+            Kind::Capability | Kind::Tool | Kind::Agent | Kind::McpServer | Kind::Session => None,
+            Kind::ApiKey | Kind::SigningKey | Kind::Receipt | Kind::Ownership => None,
+        };
+        inputs.unwrap_or_default()
     }
 
     fn compile(&mut self, item: &Item, report: &mut Report) -> Option<()> {
@@ -148,11 +169,18 @@ impl Snapshot {
                 self.tool_keys_by_id.insert(tool.id.clone(), tool.key.clone());
                 self.tools.insert(tool.key.clone(), Arc::new(tool));
             }
-            Item::Rule(rule) => match Rule::parse(rule, report)? {
-                Rule { enabled: false, .. } => {}
-                rule if rule.shadow => self.shadow_rules.insert(rule.rank.id.clone(), rule, &mut self.probes),
-                rule => self.rules.insert(rule.rank.id.clone(), rule, &mut self.probes),
-            },
+            Item::Rule(stored) => {
+                let rule = Rule::parse(stored, report)?;
+                let id = rule.rank.id.clone();
+                if !rule.lifts.is_empty() {
+                    self.lifts.insert(id.clone(), rule.lifts.clone());
+                }
+                match rule {
+                    Rule { enabled: false, .. } => {}
+                    Rule { shadow: true, .. } => self.shadow_rules.insert(id, rule, &mut self.probes),
+                    Rule { shadow: false, .. } => self.rules.insert(id, rule, &mut self.probes),
+                }
+            }
             Item::Limit(limit) => match Limit::parse(limit, report)? {
                 Limit { enabled: false, .. } => {}
                 limit => self.limits.insert(limit.id.clone(), limit, &mut self.probes),
@@ -178,6 +206,8 @@ impl Snapshot {
     }
 
     pub fn remove(&mut self, kind: Kind, key: &str) -> Option<()> {
+        self.pattern_size -= self.pattern_size_of(kind, key);
+        self.reads.subtract(self.inputs_of(kind, key));
         match self.records.remove(kind, key)? {
             Item::Capability(_) => self.catalog.remove(self.symbols.find(key)?),
             Item::Agent(stored) => {
@@ -202,6 +232,7 @@ impl Snapshot {
             Item::Rule(_) => {
                 self.rules.remove(key);
                 self.shadow_rules.remove(key);
+                self.lifts.remove(key);
             }
             Item::Limit(_) => self.limits.remove(key),
             Item::ApiKey(key) => drop(self.keys.remove(key.secret_sha256.first_chunk()?)),
@@ -211,6 +242,25 @@ impl Snapshot {
             Item::Receipt(_) | Item::Ownership(_) => {}
         }
         Some(())
+    }
+
+    /// The ids of the ALLOW rules that lift any of these restrictions, in order.
+    pub fn exceptions_naming(&self, restrictions: &[&str]) -> Vec<Name> {
+        let names = |lifts: &[Name], id: &str| lifts.binary_search_by(|lifted| lifted.as_str().cmp(id)).is_ok();
+        let naming = self.lifts.iter().filter(|(_, lifts)| restrictions.iter().any(|id| names(lifts, id)));
+        let mut ids: Vec<_> = naming.map(|(id, _)| id.clone()).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    pub fn pattern_size_of(&self, kind: Kind, key: &str) -> usize {
+        let condition = match kind {
+            Kind::Rule => self.rules.get(key).or(self.shadow_rules.get(key)).map(|rule| &rule.when),
+            Kind::Limit => self.limits.get(key).map(|limit| &limit.when),
+            Kind::Delegation => self.delegation(key).map(|delegation| &delegation.constraints),
+            _ => None,
+        };
+        condition.map_or(0, |condition| condition.pattern_size())
     }
 
     #[inline]

@@ -1,27 +1,27 @@
-//! A tool, compiled, with the two things that it does to a call's arguments: check where they lead,
-//! and pick those that the log keeps.
+//! A tool, compiled.
 
 use super::{
     catalog::Catalog,
+    destinations::Destinations,
+    input_schema::{InputSchema, is_discovered},
     symbols::{Symbol, Symbols},
 };
 use crate::{
     engine::{
-        document::{Cursor, Value},
-        rules::evaluate::{Found, step_into},
+        document::Cursor,
+        document::lookup::{Found, step_into},
     },
     model::{
         Report,
         condition::{
-            field::TextField,
+            field::{Field, OpenField, Root, TextField},
             path::{Path, Step},
         },
-        matching::{host::HostPatterns, route::Route},
+        matching::route::Route,
         names::ids::{self, Name},
         pb::{self, RiskLevel, tool::Status},
         report::Placed,
         schema::json,
-        truth::Truth,
     },
 };
 
@@ -48,18 +48,15 @@ pub struct Tool {
     pub fingerprint: String,
     pub route: Option<Box<Route>>,
     pub marks: Box<[Name]>,
-    /// Only warnings read this.
+    /// As it was written, for lint.
     pub input_schema: Option<Box<serde_json::Value>>,
+    /// Set if calls must fit the schema. A write refuses one that does not compile, but an earlier release did not.
+    enforced_schema: Option<Result<Box<InputSchema>, String>>,
+    /// Where a retry may differ from the call that was approved.
+    pub approval_ignores: Box<[OpenField]>,
     pub destinations: Option<Box<Destinations>>,
     /// Each path as it was written, and parsed unless it is [`EVERYTHING`].
     recorded: Box<[(String, Option<Path>)]>,
-}
-
-#[derive(Debug)]
-pub struct Destinations {
-    patterns: HostPatterns,
-    pub arguments: Vec<Path>,
-    endpoint: String,
 }
 
 impl Tool {
@@ -68,7 +65,7 @@ impl Tool {
         let capability_id = report.check("required_capability", ids::check_name(&tool.required_capability));
         let destinations = Destinations::compile(tool, report).map(Box::new);
         let recorded = report.each("record_arguments", &tool.record_arguments, |text| {
-            let path = (text != EVERYTHING).then(|| argument_path(text)).transpose()?;
+            let path = (text != EVERYTHING).then(|| Path::in_arguments(text)).transpose()?;
             match path {
                 Some(path) if !path.is_single() => Err("name the whole list, without [any] or [all]".into()),
                 path => Ok((text.clone(), path)),
@@ -79,6 +76,10 @@ impl Tool {
             false => ids::check_name(mark),
         });
         let route = tool.route.as_ref().and_then(|route| report.at("route", |report| Route::parse(route, report)));
+        let approval_ignores = report.each("approval_ignores", &tool.approval_ignores, |path| ignored_path(path));
+        let input_schema = tool.input_schema.as_ref().map(|schema| Box::new(json::from_struct(schema)));
+        let enforced = input_schema.as_deref().filter(|_| tool.check_arguments.unwrap_or_else(|| !is_discovered(tool)));
+        let enforced_schema = enforced.map(|schema| InputSchema::compile(schema).map(Box::new));
         let (key, capability_id) = (key?, capability_id?);
         Some(Self {
             id: tool.id.as_str().into(),
@@ -94,10 +95,27 @@ impl Tool {
             fingerprint: tool.approved_fingerprint.clone(),
             route: route.map(Box::new),
             marks: marks.into(),
-            input_schema: tool.input_schema.as_ref().map(|schema| Box::new(json::from_struct(schema))),
+            input_schema,
+            enforced_schema,
+            approval_ignores: approval_ignores.into(),
             destinations,
             recorded: recorded.into(),
         })
+    }
+
+    /// The schema that calls must fit, if any.
+    #[inline]
+    pub fn enforced_schema(&self) -> Option<&InputSchema> {
+        self.enforced_schema.as_ref()?.as_deref().ok()
+    }
+
+    pub fn checks_arguments(&self) -> bool {
+        self.enforced_schema().is_some()
+    }
+
+    /// Why a schema that should be enforced cannot be.
+    pub fn schema_fault(&self) -> Option<&str> {
+        self.enforced_schema.as_ref()?.as_ref().err().map(String::as_str)
     }
 
     /// The value of a field that the tool alone settles.
@@ -135,55 +153,13 @@ impl Tool {
     }
 }
 
-/// Rules spell a path `arguments.url`. Here that would name a key that no call has, and check nothing.
-fn argument_path(text: &str) -> Result<Path, String> {
-    match text.strip_prefix("arguments.") {
-        Some(rest) => Err(format!(
-            "paths here start inside the arguments: write {rest:?}, or [\"arguments\"].{rest} for a key of that name"
-        )),
-        None => Path::parse(text),
-    }
-}
-
-impl Destinations {
-    fn compile(tool: &pb::Tool, report: &mut Report) -> Option<Self> {
-        let mut patterns = HostPatterns::default();
-        report.each("destinations", &tool.destinations, |pattern| patterns.add(pattern));
-        let arguments = report.each("destination_arguments", &tool.destination_arguments, |path| argument_path(path));
-        (!tool.destinations.is_empty()).then(|| Self { patterns, arguments, endpoint: tool.endpoint.clone() })
-    }
-
-    /// Checks every destination that a call names, or else the endpoint. The error says which failed.
-    pub fn check(&self, destination: &str, arguments: Cursor<'_>) -> Result<(), String> {
-        let mut named = !destination.is_empty();
-        if named && !self.allow(destination) {
-            return Err("The request's destination".into());
-        }
-        if let Some(path) = self.arguments.iter().find(|path| !self.allow_all(arguments, &path.steps, &mut named)) {
-            return Err(format!("arguments{path}"));
-        }
-        if named || self.allow(&self.endpoint) {
-            return Ok(());
-        }
-        Err("The call names no destination, and the tool's endpoint".into())
-    }
-
-    fn allow(&self, destination: &str) -> bool {
-        self.patterns.contain(destination) == Truth::True
-    }
-
-    fn allow_all(&self, from: Cursor<'_>, steps: &[Step], named: &mut bool) -> bool {
-        match step_into(from, steps) {
-            (Found::Absent, _) => true,
-            (Found::Unclear(_), _) => false,
-            (Found::Value(found), rest) => match (found.value(), rest) {
-                (Value::Text(text), []) => {
-                    *named = true;
-                    self.allow(text)
-                }
-                (Value::List, [_, rest @ ..] | rest @ []) => found.children().all(|it| self.allow_all(it, rest, named)),
-                _ => false,
-            },
-        }
+/// A path in `approval_ignores`. One that names neither `arguments` nor `context` starts inside the arguments.
+fn ignored_path(text: &str) -> Result<OpenField, String> {
+    let is_rooted =
+        [Root::Arguments, Root::Context].iter().any(|root| text.split(['.', '[']).next() == Some(root.name()));
+    let rooted = if is_rooted { text.to_owned() } else { format!("arguments{}", Path::parse(text)?) };
+    match Field::parse(&rooted)? {
+        Field::Open(field) if matches!(field.path.steps.last(), Some(Step::Key(_))) => Ok(field),
+        _ => Err("must end in a key, as in context.trace_id or arguments.items[all].nonce".into()),
     }
 }

@@ -1,8 +1,7 @@
-//! Stage 9: combines the rules that apply into one ruling.
+//! Combines the rules that apply into one ruling.
 //!
-//! The first rule in order that is a true ALLOW, or a BLOCK that is true or unknown, settles the matter.
-//! Approval rules before it count unless it blocks. Buckets are each in order, so they need no merging:
-//! each is read only as far as the best such rule found so far.
+//! An exception that is true lifts the restrictions that it names. Of the others, any BLOCK that is true or unknown
+//! blocks, and failing that, any such approval rule asks. Priority only picks whose reason is given.
 
 use std::slice;
 
@@ -22,7 +21,7 @@ use crate::{
 };
 
 pub enum Ruling<'s> {
-    /// With the ALLOW rule that made an exception, if one did.
+    /// With the first exception that is true, if any is.
     Allow(Option<&'s Rule>),
     Block(&'s Rule, Truth),
     /// Every approval rule that applies, in order. Never empty.
@@ -35,32 +34,46 @@ pub fn ruling<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Ruling<'s> {
 }
 
 pub fn combine<'s>(buckets: &[&'s [Filed<Rule>]], mut truth: impl FnMut(&'s Filed<Rule>) -> Truth) -> Ruling<'s> {
-    let mut settling: Option<(&Rule, Truth)> = None;
-    let mut asking = SmallVec::<[(&Rule, Truth); 1]>::new();
+    let mut exceptions = SmallVec::<[&Rule; 2]>::new();
     for bucket in buckets {
-        for filed in *bucket {
-            let rule = &*filed.item;
-            if settling.is_some_and(|(earlier, _)| earlier.rank < rule.rank) {
-                break;
-            }
-            match truth(filed) {
-                Truth::False => {}
-                Truth::Unknown if rule.rank.effect == Effect::Allow => {}
-                truth if rule.rank.effect == Effect::RequireApproval => asking.push((rule, truth)),
-                truth => settling = Some((rule, truth)),
+        for filed in bucket.iter().take_while(|filed| filed.is_exception) {
+            // An exception that is unknown lifts nothing.
+            if truth(filed) == Truth::True {
+                exceptions.push(&filed.item);
             }
         }
     }
-    match settling {
-        Some((rule, truth)) if rule.rank.effect == Effect::Block => return Ruling::Block(rule, truth),
-        Some((exception, _)) => asking.retain(|(rule, _)| rule.rank < exception.rank),
-        None => {}
+
+    let mut blocking: Option<(&Rule, Truth)> = None;
+    let mut asking = SmallVec::<[(&Rule, Truth); 1]>::new();
+    for bucket in buckets {
+        for filed in bucket.iter().skip_while(|filed| filed.is_exception) {
+            let rule = &*filed.item;
+            // A bucket is in order, so the rest of it can change neither the answer nor its reason.
+            if blocking.is_some_and(|(earlier, _)| earlier.rank < rule.rank) {
+                break;
+            }
+            let truth = truth(filed);
+            if truth == Truth::False || exceptions.iter().any(|exception| exception.lifts(rule)) {
+                continue;
+            }
+            if rule.rank.effect == Effect::RequireApproval {
+                asking.push((rule, truth));
+            } else {
+                blocking = Some((rule, truth));
+            }
+        }
     }
-    if asking.is_empty() {
-        return Ruling::Allow(settling.map(|(rule, _)| rule));
+
+    if let Some((rule, truth)) = blocking {
+        return Ruling::Block(rule, truth);
     }
-    asking.sort_by_key(|(rule, _)| &rule.rank);
-    Ruling::Ask(asking)
+    if !asking.is_empty() {
+        asking.sort_by_key(|(rule, _)| &rule.rank);
+        return Ruling::Ask(asking);
+    }
+    // Every restriction is false, or was lifted.
+    Ruling::Allow(exceptions.into_iter().min_by_key(|rule| &rule.rank))
 }
 
 impl<'s> Ruling<'s> {
@@ -110,7 +123,7 @@ pub fn shadow_results(facts: &Facts<'_>, actual: Effect) -> Vec<pb::ShadowResult
     results.collect()
 }
 
-/// For stage 5: the first true BLOCK rule about capabilities, whose author has worded the refusal.
+/// For a missing capability: the first true BLOCK rule about capabilities, whose author has worded the refusal.
 pub fn capability_rule<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Option<&'s Rule> {
     let blocks = |filed: &&Filed<Rule>| {
         filed.reads_capabilities && filed.item.rank.effect == Effect::Block && filed.truth(facts) == Truth::True

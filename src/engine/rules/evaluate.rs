@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 
 use super::facts::Facts;
+pub use crate::engine::document::lookup::{Found, Seen, Unclear, step_into};
 use crate::{
     engine::{
-        document::{CaseClash, Cursor, Value},
+        document::{Cursor, Value},
         registry::index::{Conditional, Filed},
     },
     model::{
@@ -15,86 +16,10 @@ use crate::{
             field::{Field, ListField},
             path::Step,
         },
-        number::Number,
         text::{fold, same, same_but_for_case},
         truth::Truth,
     },
 };
-
-/// Why nobody can tell what a path holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unclear {
-    NotAnObject,
-    NotAList,
-    CaseClash,
-    LostDigits,
-    /// Only when a logged decision is run again.
-    NotRecorded,
-}
-
-/// Where a path leads.
-#[derive(Clone, Copy, Debug)]
-pub enum Found<'a> {
-    Value(Cursor<'a>),
-    /// Missing or null.
-    Absent,
-    Unclear(Unclear),
-}
-
-/// One value, as a comparison meets it.
-#[derive(Clone, Copy, Debug)]
-pub enum Seen<'a> {
-    Absent,
-    Unclear(Unclear),
-    Bool(bool),
-    Number(Number),
-    Text(&'a str),
-    /// A list or an object.
-    Container(Cursor<'a>),
-}
-
-impl<'a> From<Found<'a>> for Seen<'a> {
-    #[inline]
-    fn from(found: Found<'a>) -> Self {
-        let number = |number: Option<Number>| number.map_or(Self::Unclear(Unclear::LostDigits), Self::Number);
-        match found {
-            Found::Absent => Self::Absent,
-            Found::Unclear(why) => Self::Unclear(why),
-            Found::Value(cursor) => match cursor.value() {
-                Value::Null => Self::Absent,
-                Value::Bool(value) => Self::Bool(value),
-                Value::Number(digits) => number(Number::from_text(digits)),
-                Value::Double(value) => number(Number::from_double(value)),
-                Value::Text(text) => Self::Text(text),
-                Value::List | Value::Object { .. } => Self::Container(cursor),
-            },
-        }
-    }
-}
-
-/// Follows keys as far as the first `[any]` or `[all]`, and returns the steps from there on.
-#[inline(always)]
-pub fn step_into<'a, 'p>(mut cursor: Cursor<'a>, mut steps: &'p [Step]) -> (Found<'a>, &'p [Step]) {
-    loop {
-        let found = match (cursor.value(), steps) {
-            (Value::Null, _) => Found::Absent,
-            (Value::Object { partial, .. }, [Step::Key(key), rest @ ..]) => match cursor.member_at(key) {
-                Ok(Some(member)) => {
-                    (cursor, steps) = (member, rest);
-                    continue;
-                }
-                Ok(None) if partial => Found::Unclear(Unclear::NotRecorded),
-                Ok(None) => Found::Absent,
-                Err(CaseClash) => Found::Unclear(Unclear::CaseClash),
-            },
-            (Value::Object { partial: true, .. }, _) => Found::Unclear(Unclear::NotRecorded),
-            (_, [Step::Key(_), ..]) => Found::Unclear(Unclear::NotAnObject),
-            (Value::List, _) | (_, []) => Found::Value(cursor),
-            _ => Found::Unclear(Unclear::NotAList),
-        };
-        return (found, steps);
-    }
-}
 
 impl<T: Conditional> Filed<T> {
     /// Only for a request that the index offered this to.
@@ -230,9 +155,21 @@ fn compare_rarer(comparison: &Comparison, seen: Seen<'_>, ignore_case: bool) -> 
         (Comparison::InBools(members), Seen::Bool(value)) => members.contains(&value).into(),
         (Comparison::InNothing, Seen::Bool(_) | Seen::Number(_)) => Truth::False,
         (Comparison::Contains(wanted), Seen::Container(list)) if matches!(list.value(), Value::List) => {
-            Truth::any(list.children().map(|member| compare(wanted, Found::Value(member).into(), ignore_case)))
+            Truth::any(list.children().map(|member| is_member(wanted, Found::Value(member).into(), ignore_case)))
         }
         _ => Truth::Unknown,
+    }
+}
+
+/// For `contains` on a list. Its author may have meant a member, or a part of one: `"@rival.test"` in a list of
+/// addresses. Where the two readings differ, nobody can tell.
+fn is_member(wanted: &Comparison, member: Seen<'_>, ignore_case: bool) -> Truth {
+    match (compare(wanted, member, ignore_case), wanted, member) {
+        (Truth::False, Comparison::IsText(part), Seen::Text(text)) => {
+            let text = if ignore_case { fold(text) } else { text.into() };
+            if text.contains(part.as_str()) { Truth::Unknown } else { Truth::False }
+        }
+        (is_equal, ..) => is_equal,
     }
 }
 
@@ -272,7 +209,7 @@ fn compare_text(comparison: &Comparison, text: &str) -> Truth {
             _ => Truth::Unknown,
         },
         Comparison::Matches(regex) => regex.is_match(text).into(),
-        Comparison::PathWithin(folders) => folders.contain(text).into(),
+        Comparison::PathWithin(folders) => folders.contain(text),
         Comparison::HostIn(patterns) => patterns.contain(text),
         _ => Truth::Unknown,
     }

@@ -58,9 +58,13 @@ pub fn unrecorded<'c>(condition: &'c Condition, facts: &Facts<'_>) -> Option<&'c
 
 fn expected(test: &Test) -> String {
     match &test.comparison {
-        Comparison::Contains(member) if matches!(**member, Comparison::IsText(_)) => "text or a list of text".into(),
+        Comparison::Contains(member) if matches!(**member, Comparison::IsText(_)) => {
+            "text, or a list of text in which no member holds the value without being equal to it".into()
+        }
         Comparison::Contains(member) => format!("a list in which each element is {}", member.wants().name()),
-        Comparison::PathWithin(_) => "an absolute path with no backslash or NUL".into(),
+        Comparison::PathWithin(_) => {
+            "an absolute path with no backslash or NUL, in the same letter case and Unicode form as the rule's".into()
+        }
         Comparison::HostIn(_) => "an http(s) URL or host:port, with no user info or backslash".into(),
         Comparison::Exists => "unambiguous".into(),
         comparison => comparison.wants().name().into(),

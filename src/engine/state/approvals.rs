@@ -1,12 +1,14 @@
-//! Stage 11: approvals. One is found again by a digest of the call, so a retry carries no id.
+//! Approvals. One is found again by a digest of the call, so a retry carries no id.
 
 use sha2::{Digest, Sha256};
 
-use super::{Effects, State, table::Row};
+use super::{State, table::Row};
 use crate::{
+    engine::call::MAX_HTTP_REQUEST_BYTES,
     engine::{Call, decide::verdict::Answer, rules::facts::Facts, subject::Stage},
+    model::{condition::field::Root, text::clip},
     model::{
-        names::ids::{self, Name},
+        names::ids::{self},
         pb::{self, ApprovalStatus as Status, Code},
         rule::Rule,
         time::Millis,
@@ -16,6 +18,12 @@ use crate::{
 
 /// The count alone would let one agent keep a hundred calls of the largest size.
 const PENDING_CALLS_OF_FULL_SIZE: usize = 4;
+/// What the open approvals of all agents may weigh together, unless one agent's allowance is more than half of this.
+const TOTAL_WEIGHT: usize = 32 << 20;
+/// Half as much again is held back for agents whose approvals weigh no more than this, so a few cannot shut out the rest.
+const SMALL_SHARE: usize = 64 << 10;
+/// What an open approval weighs beside its call.
+const OWN_WEIGHT: usize = 1 << 10;
 
 #[derive(Clone, prost::Message)]
 pub struct Approval {
@@ -27,6 +35,9 @@ pub struct Approval {
     /// While a person's answer is being written to the audit chain: until when no other may start.
     #[prost(int64, tag = "3")]
     pub claimed_until: i64,
+    /// Unset in format 1, whose digests left out the context.
+    #[prost(bool, tag = "4")]
+    pub binds_context: bool,
 }
 
 /// Leads from a call to its approval.
@@ -54,6 +65,12 @@ impl Row for Approval {
 
     fn expires(&self) -> Millis {
         self.shown.expires_at.map(Millis::from).unwrap_or_default()
+    }
+
+    fn weight(&self) -> usize {
+        let pb::Approval { arguments_json, context_json, destination, .. } = &self.shown;
+        let is_open = matches!(self.shown.status(), Status::Pending | Status::Approved);
+        if is_open { OWN_WEIGHT + arguments_json.len() + context_json.len() + destination.len() } else { 0 }
     }
 }
 
@@ -113,7 +130,8 @@ impl Step {
 
 /// An approval with nothing in it that the call's arguments could leak through.
 pub fn without_arguments(approval: &pb::Approval) -> pb::Approval {
-    pb::Approval { arguments_json: String::new(), destination: String::new(), ..approval.clone() }
+    let (arguments_json, context_json, destination) = Default::default();
+    pb::Approval { arguments_json, context_json, destination, ..approval.clone() }
 }
 
 /// Stores an approval as its status calls for.
@@ -135,110 +153,160 @@ pub fn live<'a>(state: &'a State, id: &str, now: Millis) -> Option<&'a Approval>
     state.approvals.get(id).filter(|approval| approval.expires() > now)
 }
 
-/// Gives the answer to a call that `rules` want a person for. `asking` is their own.
-pub fn consult<'s>(
-    state: &State,
-    call: &Call<'_>,
-    facts: &Facts<'_>,
-    rules: &[(&'s Rule, Truth)],
-    asking: Answer<'s>,
-    approval_id: &mut String,
-    effects: &mut Effects,
-) -> Stage<'s, Answer<'s>> {
-    let arguments = facts.arguments.canonical();
-    let binding = binding(call, facts, rules, &arguments);
-    let Some(approval) = state.bindings.get(&binding).and_then(|it| live(state, &it.approval_id, facts.now)) else {
-        check_room(state, facts, arguments.len() + call.destination.len())?;
-        let shown = describe(call, facts, rules, &asking, arguments);
-        approval_id.clone_from(&shown.id);
-        let approval = Box::new(Approval { shown, binding, claimed_until: 0 });
-        effects.approval = Some(Step::Open { approval, announce: facts.subject.snapshot.settings.announce_approvals });
-        return Ok(asking);
-    };
-    let pb::Approval { id, note, asked_by, .. } = &approval.shown;
-    approval_id.clone_from(id);
-    match approval.shown.status() {
-        // While a claim is on it, a denial is on its way.
-        Status::Approved if Millis(approval.claimed_until) <= facts.now => {
-            effects.approval = Some(Step::Spend { id: id.clone() });
-            Ok(Answer { code: Code::Allowed, reason: "A person approved this call.".into(), ..asking })
+/// A call that some rules want a person for.
+pub struct Held<'s, 'a, 'f> {
+    pub call: &'a Call<'a>,
+    pub facts: &'a Facts<'f>,
+    /// Those rules, in order.
+    pub rules: &'a [(&'s Rule, Truth)],
+    /// Their answer.
+    pub asking: Answer<'s>,
+}
+
+/// What a held call's approval has to say.
+pub struct Consulted<'s> {
+    pub answer: Answer<'s>,
+    pub approval_id: String,
+    pub step: Option<Step>,
+}
+
+impl<'s> Held<'s, '_, '_> {
+    /// Finds the call's approval, or opens one. It fails only if there is no room for another.
+    pub fn consult(self, state: &State) -> Stage<'s, Consulted<'s>> {
+        let binding = self.binding();
+        let Some(approval) = self.find(state, &binding) else { return self.open(state, binding) };
+        let pb::Approval { id, note, asked_by, .. } = &approval.shown;
+        // While a claim is on an approved call, its denial is on the way.
+        let is_claimed = Millis(approval.claimed_until) > self.facts.now;
+        let (answer, step) = match approval.shown.status() {
+            // ALLOW: a person approved this very call. Spending the approval makes that once.
+            Status::Approved if !is_claimed => (
+                Answer { code: Code::Allowed, reason: "A person approved this call.".into(), ..self.asking },
+                Some(Step::Spend { id: id.clone() }),
+            ),
+            Status::Denied => {
+                let reason = format!("A person denied this call. {note}").trim_end().to_owned();
+                (Answer { code: Code::ApprovalDenied, reason: reason.into(), ..self.asking }, None)
+            }
+            Status::Approved | Status::Pending | Status::Spent | Status::Expired | Status::Unspecified => {
+                let actor = self.call.actor;
+                let is_new_asker = !asked_by.iter().any(|earlier| earlier == actor);
+                (self.asking, is_new_asker.then(|| Step::AlsoAsked { id: id.clone(), actor: actor.into() }))
+            }
+        };
+        Ok(Consulted { answer, approval_id: id.clone(), step })
+    }
+
+    fn find<'t>(&self, state: &'t State, binding: &str) -> Option<&'t Approval> {
+        let bound_to = |binding: &str| live(state, &state.bindings.get(binding)?.approval_id, self.facts.now);
+        bound_to(binding).or_else(|| {
+            // An answer given in format 1 stands as it was given, for any context. One that was still pending does not.
+            let earlier = bound_to(&self.digest(&self.facts.arguments.canonical_v1(), ""))?;
+            (!earlier.binds_context && earlier.shown.status() != Status::Pending).then_some(earlier)
+        })
+    }
+
+    /// The key under which the call's approval is found: the whole call, but for what its tool says to ignore.
+    fn binding(&self) -> String {
+        let bound = |root: Root| {
+            let ignored = self.facts.tool.approval_ignores.iter().filter(|field| field.root == root);
+            self.facts.root(root).canonical_without(&ignored.map(|field| &*field.path.steps).collect::<Vec<_>>())
+        };
+        self.digest(&bound(Root::Arguments), &unless_empty(bound(Root::Context)))
+    }
+
+    fn digest(&self, arguments: &str, context: &str) -> String {
+        let Facts { subject, tool, .. } = self.facts;
+        let mut digest = Sha256::new();
+        let mut hash = |text: &str, version: u64| {
+            digest.update((text.len() as u64).to_be_bytes());
+            digest.update(text);
+            digest.update(version.to_be_bytes());
+        };
+        for text in [subject.session_id(), subject.delegation_id(), self.call.destination, arguments] {
+            hash(text, 0);
         }
-        Status::Denied => {
-            let reason = format!("A person denied this call. {note}").trim_end().to_owned();
-            Err(Answer { code: Code::ApprovalDenied, reason: reason.into(), ..asking })
+        // A change to the tool, or to a rule that asked, needs a new approval.
+        hash(&tool.id, tool.version);
+        for (rule, _) in self.rules {
+            hash(&rule.rank.id, rule.version);
         }
-        _ => {
-            let is_new = !asked_by.iter().any(|actor| actor == call.actor);
-            effects.approval = is_new.then(|| Step::AlsoAsked { id: id.clone(), actor: call.actor.into() });
-            Ok(asking)
+        // Only if there is one, so that a call with none keeps the digest that it had in format 1.
+        if !context.is_empty() {
+            hash(context, 0);
+        }
+        format!("{}/{}", subject.agent.id, hex::encode(digest.finalize()))
+    }
+
+    fn open(self, state: &State, binding: String) -> Stage<'s, Consulted<'s>> {
+        let approval = Box::new(Approval { shown: self.describe(), binding, claimed_until: 0, binds_context: true });
+        check_room(state, self.facts, approval.weight())?;
+        let (approval_id, announce) =
+            (approval.shown.id.clone(), self.facts.subject.snapshot.settings.announce_approvals);
+        Ok(Consulted { answer: self.asking, approval_id, step: Some(Step::Open { approval, announce }) })
+    }
+
+    fn describe(&self) -> pb::Approval {
+        let Facts { subject, tool, now, .. } = *self.facts;
+        let mut reasons = vec![&*self.asking.reason];
+        reasons.extend(self.rules.iter().map(|(rule, _)| &*rule.reason));
+        reasons.dedup();
+        let (arguments, context) = (self.facts.arguments.canonical(), unless_empty(self.facts.context.canonical()));
+        let digest_of = |json: &str| if json.is_empty() { String::new() } else { hex::encode(Sha256::digest(json)) };
+        pb::Approval {
+            id: ids::generate(ids::APPROVAL, now),
+            status: Status::Pending.into(),
+            agent: subject.agent.name.to_string(),
+            agent_id: subject.agent.id.to_string(),
+            tool: tool.key.to_string(),
+            arguments_sha256: digest_of(&arguments),
+            arguments_json: arguments,
+            context_sha256: digest_of(&context),
+            context_json: context,
+            http_request: clip(self.call.http_request, MAX_HTTP_REQUEST_BYTES).into(),
+            ignored: tool.approval_ignores.iter().map(|it| format!("{}{}", it.root.name(), it.path)).collect(),
+            destination: self.call.destination.into(),
+            session_id: subject.session_id().into(),
+            delegation_id: subject.delegation_id().into(),
+            rule_ids: self.rules.iter().map(|(rule, _)| rule.rank.id.to_string()).collect(),
+            reason: reasons.join(" "),
+            asked_by: vec![self.call.actor.into()],
+            created_at: Some(now.into()),
+            expires_at: Some((now + subject.snapshot.settings.approval_lifetime).into()),
+            decided_by: String::new(),
+            decided_by_name: String::new(),
+            note: String::new(),
         }
     }
 }
 
-fn session_and_delegation<'a>(facts: &Facts<'a>) -> (&'a str, &'a str) {
-    (facts.subject.session.map_or("", |it| &it.id), facts.subject.chain.first().map_or("", |it| &it.delegation.id))
+fn unless_empty(json: String) -> String {
+    if json == "{}" { String::new() } else { json }
 }
 
-fn binding(call: &Call<'_>, facts: &Facts<'_>, rules: &[(&Rule, Truth)], arguments: &str) -> String {
-    let mut digest = Sha256::new();
-    let mut hash = |text: &str, number: u64| {
-        [&(text.len() as u64).to_be_bytes(), text.as_bytes(), &number.to_be_bytes()]
-            .iter()
-            .for_each(|it| digest.update(it));
-    };
-    let (session_id, delegation_id) = session_and_delegation(facts);
-    [session_id, delegation_id, call.destination, arguments].into_iter().for_each(|text| hash(text, 0));
-    hash(&facts.tool.id, facts.tool.version);
-    rules.iter().for_each(|(rule, _)| hash(&rule.rank.id, rule.version));
-    format!("{}/{}", facts.subject.agent.id, hex::encode(digest.finalize()))
-}
-
-fn check_room<'s>(state: &State, facts: &Facts<'_>, size: usize) -> Stage<'s> {
-    let (settings, prefix) = (&facts.subject.snapshot.settings, Name::from(format!("{}/", facts.subject.agent.id)));
-    let approvals =
-        state.bindings.from(&prefix, "").filter_map(|(_, binding)| live(state, &binding.approval_id, facts.now));
-    let pending = approvals.map(|approval| &approval.shown).filter(|approval| approval.status() == Status::Pending);
-    let (count, size) =
-        pending.fold((1, size), |(count, size), it| (count + 1, size + it.arguments_json.len() + it.destination.len()));
-    let max_size = settings.max_argument_bytes.saturating_mul(PENDING_CALLS_OF_FULL_SIZE);
-    let full = match (count > settings.max_pending_approvals, size > max_size) {
-        (true, _) => format!("{} approvals pending, which is max_pending_approvals", settings.max_pending_approvals),
-        (_, true) => format!("pending approvals whose arguments would pass {max_size} bytes"),
-        _ => return Ok(()),
-    };
-    Err(Answer::new(
-        Code::LimitExceeded,
-        format!("This call needs approval, but the agent has {full}. Wait for a person."),
-    ))
-}
-
-fn describe(
-    call: &Call<'_>,
-    facts: &Facts<'_>,
-    rules: &[(&Rule, Truth)],
-    asking: &Answer<'_>,
-    arguments: String,
-) -> pb::Approval {
-    let (subject, (session_id, delegation_id)) = (facts.subject, session_and_delegation(facts));
-    let mut reasons: Vec<&str> =
-        [&*asking.reason].into_iter().chain(rules.iter().map(|(rule, _)| &*rule.reason)).collect();
-    reasons.dedup();
-    pb::Approval {
-        id: ids::generate(ids::APPROVAL, facts.now),
-        status: Status::Pending.into(),
-        agent: subject.agent.name.to_string(),
-        agent_id: subject.agent.id.to_string(),
-        tool: facts.tool.key.to_string(),
-        arguments_sha256: hex::encode(Sha256::digest(&arguments)),
-        arguments_json: arguments,
-        destination: call.destination.into(),
-        session_id: session_id.into(),
-        delegation_id: delegation_id.into(),
-        rule_ids: rules.iter().map(|(rule, _)| rule.rank.id.to_string()).collect(),
-        reason: reasons.join(" "),
-        asked_by: vec![call.actor.into()],
-        created_at: Some(facts.now.into()),
-        expires_at: Some((facts.now + subject.snapshot.settings.approval_lifetime).into()),
-        ..Default::default()
+/// Whether the agent may open one more approval, of this weight.
+fn check_room<'s>(state: &State, facts: &Facts<'_>, weight: usize) -> Stage<'s> {
+    let settings = &facts.subject.snapshot.settings;
+    let (mut count, mut own_weight) = (1, weight);
+    for (_, binding) in state.bindings.from(&format!("{}/", facts.subject.agent.id), "") {
+        let approval = live(state, &binding.approval_id, facts.now);
+        if let Some(pending) = approval.filter(|approval| approval.shown.status() == Status::Pending) {
+            count += 1;
+            own_weight += pending.weight();
+        }
     }
+
+    let allowance = settings.max_argument_bytes.saturating_mul(PENDING_CALLS_OF_FULL_SIZE);
+    let total = TOTAL_WEIGHT.max(allowance.saturating_mul(2));
+    let held_back = if own_weight <= SMALL_SHARE { total / 2 } else { 0 };
+    let obstacle = if count > settings.max_pending_approvals {
+        format!("the agent has {} approvals pending, which is max_pending_approvals", settings.max_pending_approvals)
+    } else if own_weight - count * OWN_WEIGHT > allowance {
+        format!("the agent has pending approvals whose arguments would pass {allowance} bytes")
+    } else if state.approvals.weight() + weight > total.saturating_add(held_back) {
+        format!("the open approvals of all agents would pass {total} bytes")
+    } else {
+        return Ok(());
+    };
+    Err(Answer::new(Code::LimitExceeded, format!("This call needs approval, but {obstacle}. Wait for a person.")))
 }

@@ -54,29 +54,46 @@ impl Mark {
     }
 }
 
+/// The marks that a call sees: those of its agent, and of each agent that delegated to it. Otherwise a marked agent
+/// could have another do what it may not.
+pub fn seen_by<'a>(subject: &Subject<'_>, state: &'a State, now: Millis) -> Vec<&'a str> {
+    let mut seen = Vec::new();
+    let session_id = subject.session.map(|session| session.id.as_str());
+    add_marks_of(&subject.agent.id, session_id, subject.snapshot, state, now, &mut seen);
+    for delegator in subject.chain.iter().filter_map(|link| link.delegator) {
+        add_marks_of(&delegator.id, None, subject.snapshot, state, now, &mut seen);
+    }
+    seen
+}
+
 /// In a session: its marks and the agent's. Outside any: those of all the agent's live sessions too, so that
 /// leaving the session out sheds nothing.
-pub fn seen_by<'a>(subject: &Subject<'_>, state: &'a State, now: Millis) -> Vec<&'a str> {
-    let agent_id = &subject.agent.id;
-    let (prefix, mut seen) = (key(agent_id, "", ""), Vec::new());
-    let prefix = prefix.strip_suffix('/').unwrap_or_default();
-    let is_live = |key: &str, mark: &Mark| mark.lasts_until(key, subject.snapshot, now) > now;
-    let mut first = String::new();
+fn add_marks_of<'a>(
+    agent_id: &str,
+    session_id: Option<&str>,
+    snapshot: &Snapshot,
+    state: &'a State,
+    now: Millis,
+    seen: &mut Vec<&'a str>,
+) {
+    let is_live = |key: &str, mark: &Mark| mark.lasts_until(key, snapshot, now) > now;
+    let (prefix, mut first) = ([agent_id, "/"].concat(), String::new());
     // One step for each distinct mark, however many sessions have it.
-    while let Some((found, _)) = state.marks.from(prefix, &first).next() {
-        let name = split_key(found).0;
+    while let Some((found, _)) = state.marks.from(&prefix, &first).next() {
+        let (name, _) = split_key(found);
         let on_agent = key(agent_id, name, "");
-        let is_seen = match subject.session {
-            Some(session) => {
+        let is_seen = match session_id {
+            Some(session_id) => {
                 state.marks.get(&on_agent).is_some_and(|mark| is_live(&on_agent, mark))
-                    || state.marks.get(&key(agent_id, name, &session.id)).is_some()
+                    || state.marks.get(&key(agent_id, name, session_id)).is_some()
             }
             None => state.marks.from(&on_agent, "").any(|(key, mark)| is_live(key, mark)),
         };
-        seen.extend(is_seen.then_some(name));
+        if is_seen && !seen.contains(&name) {
+            seen.push(name);
+        }
         first = key(agent_id, name, "\u{10ffff}");
     }
-    seen
 }
 
 /// The rows that an allowed call writes.

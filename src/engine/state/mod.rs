@@ -1,6 +1,7 @@
 //! What Remit remembers across calls. This is plain data: the ledger makes it durable.
 
 pub mod approvals;
+pub mod budget;
 pub mod marks;
 pub mod table;
 pub mod usage;

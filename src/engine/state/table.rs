@@ -12,16 +12,22 @@ use crate::model::{names::ids::Name, time::Millis};
 /// Calls wait while a table is swept.
 const SWEPT_AT_ONCE: usize = 500;
 
-fn group_of(key: &str) -> &str {
-    key.rsplit_once('/').map_or("", |(group, _)| group)
-}
-
 /// Rows are protobuf messages, so that later versions can add to them.
 pub trait Row: prost::Message + Default {
     /// Starts the row's key in a store, so it never changes.
     const TABLE: &'static str;
 
     fn expires(&self) -> Millis;
+
+    /// What it counts for, against a bound on the whole table.
+    fn weight(&self) -> usize {
+        0
+    }
+
+    /// The groups in which it is counted.
+    fn groups(&self, _key: &str) -> [Option<Name>; 2] {
+        [None, None]
+    }
 }
 
 #[derive(Debug)]
@@ -29,8 +35,9 @@ pub struct Table<R> {
     rows: BTreeMap<Name, R>,
     expiring: BTreeSet<(Millis, Name)>,
     changed: HashSet<Name>,
-    /// How many keys there are with each part before the last `/`.
+    /// See [`Row::groups`].
     groups: HashMap<Name, usize>,
+    weight: usize,
     /// Goes up with every change.
     version: u64,
 }
@@ -42,6 +49,7 @@ impl<R> Default for Table<R> {
             expiring: BTreeSet::new(),
             changed: HashSet::default(),
             groups: HashMap::default(),
+            weight: 0,
             version: 0,
         }
     }
@@ -57,7 +65,10 @@ impl<R: Row> Table<R> {
         self.take(&key);
         self.expiring.insert((row.expires(), key.clone()));
         self.changed.insert(key.clone());
-        *self.groups.entry(group_of(&key).into()).or_default() += 1;
+        for group in row.groups(&key).into_iter().flatten() {
+            *self.groups.entry(group).or_default() += 1;
+        }
+        self.weight += row.weight();
         self.version += 1;
         self.rows.insert(key, row);
     }
@@ -65,10 +76,13 @@ impl<R: Row> Table<R> {
     pub fn take(&mut self, key: &str) -> Option<R> {
         let (key, row) = self.rows.remove_entry(key)?;
         self.expiring.remove(&(row.expires(), key.clone()));
-        match self.groups.get_mut(group_of(&key)) {
-            Some(count @ 2..) => *count -= 1,
-            _ => drop(self.groups.remove(group_of(&key))),
+        for group in row.groups(&key).into_iter().flatten() {
+            match self.groups.get_mut(&group) {
+                Some(count @ 2..) => *count -= 1,
+                _ => drop(self.groups.remove(&group)),
+            }
         }
+        self.weight -= row.weight();
         self.version += 1;
         self.changed.insert(key);
         Some(row)
@@ -93,6 +107,10 @@ impl<R: Row> Table<R> {
 
     pub fn count_in(&self, group: &str) -> usize {
         self.groups.get(group).copied().unwrap_or(0)
+    }
+
+    pub fn weight(&self) -> usize {
+        self.weight
     }
 
     pub fn version(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! Stage 10: budgets over sliding windows.
+//! Budgets over sliding windows.
 //!
 //! A budget is a list of charges, each of which counts until it is a window old. The first few are kept apart.
 //! After those, charges close in time share an entry under the latest of their times: that bounds a budget's
@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     State,
+    budget::Budget,
     table::{Row, Table},
 };
 use crate::{
@@ -23,21 +24,11 @@ use crate::{
         },
         subject::Stage,
     },
-    model::{
-        condition::field::{Field, OpenField, TextField},
-        limit::{Limit, Per},
-        names::ids::Name,
-        number::amount::Amount,
-        pb::Code,
-        text::clip,
-        time::Millis,
-        truth::Truth,
-    },
+    model::{limit::Limit, names::ids::Name, number::amount::Amount, pb::Code, time::Millis, truth::Truth},
 };
 
 const KEPT_APART: usize = 16;
 const SLICES: i64 = 64;
-const MAX_SHOWN_BYTES: usize = 80;
 
 #[derive(Clone, Copy, prost::Message)]
 struct Spending {
@@ -72,6 +63,9 @@ pub struct Usage {
     /// Set if the budget is one agent's.
     #[prost(string, tag = "4")]
     pub agent_id: String,
+    /// The id of the agent whose call opened it, and whose share of the limit's budgets it takes.
+    #[prost(string, tag = "5")]
+    opened_by: String,
 }
 
 impl Row for Usage {
@@ -80,6 +74,15 @@ impl Row for Usage {
     fn expires(&self) -> Millis {
         Millis(self.expires)
     }
+
+    fn groups(&self, key: &str) -> [Option<Name>; 2] {
+        [Some(limit_id(key).into()), Some(share_of(limit_id(key), &self.opened_by))]
+    }
+}
+
+/// Names the group of the budgets that one agent has opened under one limit. No id holds a NUL.
+fn share_of(limit_id: &str, agent_id: &str) -> Name {
+    [limit_id, "\0", agent_id].concat().into()
 }
 
 pub fn limit_id(key: &str) -> &str {
@@ -112,12 +115,10 @@ pub struct Charge<'s> {
 /// A charge that has passed its check.
 #[derive(Debug)]
 pub struct Entry {
-    key: Name,
+    budget: Budget,
     amount: Amount,
     window: Duration,
-    /// The `per` values and the agent, in case this opens the budget.
-    per: Vec<(Name, Name)>,
-    agent_id: Name,
+    caller_id: Name,
 }
 
 fn refusal<'s>(limit: &'s Limit, reason: String) -> Answer<'s> {
@@ -126,95 +127,89 @@ fn refusal<'s>(limit: &'s Limit, reason: String) -> Answer<'s> {
 
 /// A charge for each limit that applies. Needs no state.
 pub fn charges<'s>(limits: &'s Index<Limit>, facts: &Facts<'_>) -> Stage<'s, Vec<Charge<'s>>> {
-    let applying = limits.candidates(facts).into_iter().flatten().filter(|filed| filed.truth(facts) != Truth::False);
-    let charges = applying.map(|filed| {
-        let limit = &filed.item;
-        let entry = entry(limit, facts)
-            .map_err(|why| refusal(limit, format!("Limit {} cannot be decided: {why}.", limit.id)))?;
-        Ok(Charge { limit, entry })
-    });
-    charges.filter(|charge| !charge.as_ref().is_ok_and(|it| it.entry.amount == Amount(0))).collect()
-}
-
-fn entry(limit: &Limit, facts: &Facts<'_>) -> Result<Entry, String> {
-    let (agent, mut digest) = (facts.subject.agent, blake3::Hasher::new());
-    let mut hash = |text: &str| {
-        digest.update(&text.len().to_le_bytes()).update(text.as_bytes());
-    };
-    // Counting something else is another budget.
-    hash(&limit.sum.as_ref().and_then(|sum| sum.fingerprint).unwrap_or(0).to_string());
-    let (mut per, mut agent_id) = (Vec::with_capacity(limit.per.len()), Name::default());
-    for (name, field) in &limit.per {
-        let value: std::borrow::Cow<'_, str> = match field {
-            Per::Everyone => "".into(),
-            Per::Session => facts.subject.session.map_or(agent.id.as_str(), |session| &session.id).into(),
-            Per::Field(field) => match facts.value(field) {
-                Seen::Text(text) => text.into(),
-                Seen::Number(number) => number.to_string().into(),
-                Seen::Bool(flag) => flag.to_string().into(),
-                seen => return Err(format!("{name} must be a single value, but {}", describe(seen))),
-            },
-        };
-        if matches!(field, Per::Session | Per::Field(Field::Text(TextField::AgentId | TextField::AgentName))) {
-            agent_id = agent.id.clone();
+    let mut charges = Vec::new();
+    for filed in limits.candidates(facts).into_iter().flatten() {
+        // A limit whose condition is unknown counts the call.
+        if filed.truth(facts) == Truth::False {
+            continue;
         }
-        hash(name);
-        hash(&value);
-        per.push((name.into(), clip(&value, MAX_SHOWN_BYTES).into()));
+        let limit = &*filed.item;
+        let undecided = |why| refusal(limit, format!("Limit {} cannot be decided: {why}.", limit.id));
+        let (budget, amount) = (Budget::of(limit, facts).map_err(undecided)?, cost(limit, facts).map_err(undecided)?);
+        if amount > Amount(0) {
+            let caller_id = facts.subject.agent.id.clone();
+            charges.push(Charge { limit, entry: Entry { budget, amount, window: limit.window, caller_id } });
+        }
     }
-    let amount = limit.sum.as_ref().map_or(Ok(Amount::ONE), |sum| {
-        amount(sum, facts).map_err(|why| format!("{}{} must be a number from 0, but {why}", sum.root.name(), sum.path))
-    })?;
-    let key = [&limit.id, "/", clip(&digest.finalize().to_hex(), 32)].concat().into();
-    Ok(Entry { key, amount, window: limit.window, per, agent_id })
+    Ok(charges)
 }
 
-/// From the digits as written, which a double would change.
-fn amount(sum: &OpenField, facts: &Facts<'_>) -> Result<Amount, &'static str> {
-    let found = step_into(facts.root(sum.root), &sum.path.steps).0;
-    match (found, Seen::from(found)) {
+fn cost(limit: &Limit, facts: &Facts<'_>) -> Result<Amount, String> {
+    let Some(sum) = &limit.sum else { return Ok(Amount::ONE) };
+    let (found, _) = step_into(facts.root(sum.root), &sum.path.steps);
+    let amount = match (found, Seen::from(found)) {
         (Found::Value(value), Seen::Number(number)) => match value.value() {
             Value::Number(digits) => Amount::parse(digits),
             _ => Amount::parse(&number.to_string()),
         },
         (_, seen) => Err(describe(seen)),
-    }
+    };
+    amount.map_err(|why| format!("{}{} must be a number from 0, but {why}", sum.root.name(), sum.path))
 }
 
 impl<'s> Charge<'s> {
     /// The reason is logged, so it gives no amount but the limit's own.
     pub fn check(&self, state: &State, facts: &Facts<'_>, retry_after: &mut Duration) -> Stage<'s> {
         let (Self { limit, entry }, now) = (self, facts.now);
-        let exceeded = |advice: &str| {
-            let what = limit.sum.as_ref().map_or(" calls".into(), |sum| format!(" of {}{}", sum.root.name(), sum.path));
-            Err(refusal(
-                limit,
-                format!("Limit {} allows {}{what} in {}. {advice}", limit.id, limit.max, limit.window_text),
-            ))
-        };
         if entry.amount > limit.max {
-            return exceeded("This call alone is over that, so waiting will not help.");
+            return Err(self.exceeded("This call alone is over that, so waiting will not help."));
         }
-        let Some(usage) = state.usage.get(&entry.key) else {
-            let room = facts.subject.snapshot.settings.max_limit_keys;
-            if state.usage.count_in(&limit.id) >= room {
-                return exceeded(&format!("It already keeps {room} budgets, which is max_limit_keys; retry later."));
-            }
-            return Ok(());
-        };
-        let mut live = usage.live(limit.window, now);
-        let mut total = live.clone().map(|(_, amount)| amount).sum::<Amount>() + entry.amount;
+        let usage = state.usage.get(&entry.budget.key);
+        if usage.is_none() {
+            self.check_room(state, facts.subject.snapshot.settings.max_limit_keys)?;
+        }
+
+        let unfolded = entry.budget.unfolded_key.as_ref().and_then(|key| state.usage.get(key));
+        let live = || usage.into_iter().chain(unfolded).flat_map(|usage| usage.live(limit.window, now));
+        let mut total = live().map(|(_, amount)| amount).sum::<Amount>() + entry.amount;
         if total <= limit.max {
             return Ok(());
         }
-        let fits_at = live.find(|(_, amount)| {
-            total.0 = total.0.saturating_sub(amount.0);
-            total <= limit.max
-        });
-        let fits_at = fits_at.map_or(now + limit.window, |(time, _)| time);
+
+        let mut leaving: Vec<_> = live().collect();
+        leaving.sort_unstable();
+        let mut fits_at = now + limit.window;
+        for (time, amount) in leaving {
+            total = Amount(total.0.saturating_sub(amount.0));
+            if total <= limit.max {
+                fits_at = time;
+                break;
+            }
+        }
         *retry_after = fits_at.since(now);
         let wait = humantime::format_duration(Duration::from_secs(retry_after.as_millis().div_ceil(1000) as u64));
-        exceeded(&format!("Retry in {wait}, at {fits_at}."))
+        Err(self.exceeded(&format!("Retry in {wait}, at {fits_at}.")))
+    }
+
+    /// Up to `room` budgets, any agent may open one. As many again are held back, and an agent may take from those only
+    /// while it has fewer than half of what is left. So one that has filled the limit shuts out nobody else.
+    fn check_room(&self, state: &State, room: usize) -> Stage<'s> {
+        let opened = state.usage.count_in(&self.limit.id);
+        if opened < room {
+            return Ok(());
+        }
+        let left = room.saturating_mul(2).saturating_sub(opened);
+        if 2 * state.usage.count_in(&share_of(&self.limit.id, &self.entry.caller_id)) < left {
+            return Ok(());
+        }
+        Err(self
+            .exceeded(&format!("It keeps {room} budgets (max_limit_keys), and this agent has its share; retry later.")))
+    }
+
+    fn exceeded(&self, advice: &str) -> Answer<'s> {
+        let Limit { id, max, window_text, sum, .. } = self.limit;
+        let what = sum.as_ref().map_or(" calls".into(), |sum| format!(" of {}{}", sum.root.name(), sum.path));
+        refusal(self.limit, format!("Limit {id} allows {max}{what} in {window_text}. {advice}"))
     }
 
     pub fn into_entry(self) -> Entry {
@@ -225,9 +220,10 @@ impl<'s> Charge<'s> {
 impl Entry {
     /// `latest` is the latest time that the clock has ever shown.
     pub(super) fn add_to(self, table: &mut Table<Usage>, now: Millis, latest: Millis) {
-        let mut usage = table.take(&self.key).unwrap_or_else(|| Usage {
-            per: self.per.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
-            agent_id: self.agent_id.into(),
+        let mut usage = table.take(&self.budget.key).unwrap_or_else(|| Usage {
+            per: self.budget.per.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+            agent_id: self.budget.agent_id.into(),
+            opened_by: self.caller_id.into(),
             ..Usage::default()
         });
         usage.charges.retain(|charge| Millis(charge.time) + self.window > now);
@@ -237,6 +233,30 @@ impl Entry {
         let shared = usage.charges.pop_if(|last| last.time == time.0 || (is_full && slice(last.time) == slice(time.0)));
         usage.charges.push(Spending::new(time, self.amount + shared.map_or(Amount(0), |it| it.amount())));
         usage.expires = (time + self.window).0;
-        table.put(self.key, usage);
+        table.put(self.budget.key, usage);
+    }
+}
+
+/// Format 1 kept a budget for each spelling of a value. This adds those up under the one key that they now share.
+pub fn fold_keys(state: &mut State, snapshot: &Snapshot) {
+    let mut limits = BTreeMap::new();
+    let mut moves = Vec::new();
+    for (key, usage) in state.usage.from("", "").filter(|(_, usage)| usage.opened_by.is_empty()) {
+        // From the records, since a disabled limit keeps its usage too.
+        let limit = limits
+            .entry(limit_id(key))
+            .or_insert_with_key(|id| Limit::parse(&snapshot.records.get(id)?, &mut Default::default()));
+        let folded = limit.as_ref().and_then(|limit| Budget::refolded(limit, key, &usage.per));
+        moves.extend(folded.map(|budget| (Name::from(key), budget)));
+    }
+    for (key, budget) in moves {
+        let Some(mut usage) = state.usage.take(&key) else { continue };
+        if let Some(other) = state.usage.take(&budget.key) {
+            usage.charges.extend(other.charges);
+            usage.charges.sort_by_key(|charge| charge.time);
+            usage.expires = usage.expires.max(other.expires);
+        }
+        usage.per = budget.per.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        state.usage.put(budget.key, usage);
     }
 }

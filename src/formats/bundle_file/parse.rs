@@ -3,10 +3,14 @@
 use std::path::Path;
 
 use serde_json::Value;
-use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+use serde_saphyr::{
+    MessageFormatter, UserMessageFormatter,
+    granit_parser::{Event, Parser, ScalarStyle},
+};
 
 use crate::model::{
     Problem,
+    number::{spelling::Spelling, survives_parsing},
     schema::json::{self, Strict},
     text::{clip, printable},
 };
@@ -29,6 +33,9 @@ pub fn documents(path: &Path, text: &str) -> Result<Vec<Value>, Problem> {
         ),
         message: printable(clip(message, 400)),
     };
+    if let Some((number, position)) = rounded_number(text) {
+        return Err(problem(Some(position), &json::would_be_rounded(&number)));
+    }
     if has_extension(path, &["json"]) {
         return json::parse(text).map(|value| vec![value]).map_err(|error| {
             let (line, column, message) = (error.line(), error.column(), error.to_string());
@@ -65,4 +72,20 @@ pub fn documents(path: &Path, text: &str) -> Result<Vec<Value>, Problem> {
         problem(position, &UserMessageFormatter.format_message(error.without_snippet()))
     })?;
     Ok(documents.into_iter().map(|Strict(value)| value).collect())
+}
+
+/// The first number that parsing would round, with its line and column. JSON is YAML, so one parser serves for both.
+fn rounded_number(text: &str) -> Option<(String, (u64, u64))> {
+    let is_rounded = |word: &str| {
+        let is_padded_id = word.starts_with('0') && word.bytes().all(|byte| byte.is_ascii_digit());
+        !is_padded_id && Spelling::parse(word).is_some() && !survives_parsing(word)
+    };
+    // Few files have such a word at all, and those need no second pass of the parser.
+    text.split(|it: char| !it.is_alphanumeric() && !"+-.".contains(it)).find(|word| is_rounded(word))?;
+    Parser::new_from_str(text).map_while(Result::ok).find_map(|(event, span)| match event {
+        Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if is_rounded(&value) => {
+            Some((value.into_owned(), (span.start.line() as u64, span.start.col() as u64 + 1)))
+        }
+        _ => None,
+    })
 }

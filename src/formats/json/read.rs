@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::{FIELD_MASK, STRUCT, TIMESTAMP, VALUE, exact_sibling};
 use crate::{
     engine::document::wire::Writer,
+    model::number::Number,
     model::{
         Error, Report, Result,
         report::Placed,
@@ -71,6 +72,9 @@ fn one_field(field: &FieldDescriptor, value: &Value, out: &mut Vec<u8>, report: 
         (Value::Null, Kind::Message(message)) if message.name() == "Condition" && !field.is_list() => {
             report.error(field.name(), "is empty; write a condition, or leave the key out");
         }
+        _ if is_empty(value) && schema::is_marked(field, "bound") => {
+            report.error(field.name(), "is empty, which would mean no bound at all; fill it in, or leave the key out");
+        }
         (Value::Null, _) => {}
         (Value::Object(entries), Kind::Message(entry)) if field.is_map() => report.at(field.name(), |report| {
             let value_field = entry.map_entry_value_field();
@@ -109,7 +113,11 @@ fn single(field: &FieldDescriptor, value: &Value, out: &mut Vec<u8>, report: &mu
             Err(format!("must be text; write it in quotes, as {}", quoted(&value.to_string())))
         }
         (_, Value::String(text)) => schema::scalar_from_text(&kind, text),
-        (_, Value::Number(_) | Value::Bool(_)) => schema::scalar_from_text(&kind, &value.to_string()),
+        // `10.0` is a whole number too.
+        (_, Value::Number(number)) => {
+            schema::scalar_from_text(&kind, &Number::from_json(number).map_or(number.to_string(), |it| it.to_string()))
+        }
+        (_, Value::Bool(_)) => schema::scalar_from_text(&kind, &value.to_string()),
         _ => Err(format!("must be a single value, not {}", json::type_name(value))),
     };
     match report.check("", scalar) {
@@ -121,4 +129,8 @@ fn single(field: &FieldDescriptor, value: &Value, out: &mut Vec<u8>, report: &mu
         Some(Scalar::U64(number)) => out.present_number(field.number(), number),
         _ => {}
     }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty)
 }

@@ -38,7 +38,9 @@ pub fn dynamic(message: &DynamicMessage, style: Style) -> Value {
         }
         let value = value(&message.get_field(&field), &field.kind(), style);
         let exact = field.name().strip_suffix("_json").filter(|name| descriptor.get_field_by_name(name).is_some());
-        match (exact.and_then(|name| Some((name, json::parse(value.as_str()?).ok()?))), value) {
+        // Text with a number that would be rounded stays text.
+        let text = value.as_str().filter(|text| exact.is_some() && json::rounded_number(text).is_none());
+        match (exact.zip(text.and_then(|text| json::parse(text).ok())), value) {
             (Some((name, parsed)), _) => drop(object.insert(name.into(), parsed)),
             (_, Value::Object(inner)) if schema::is_marked(&field, "inline") => object.extend(inner),
             (_, value) => drop(object.insert(field.name().into(), value)),

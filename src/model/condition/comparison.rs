@@ -2,10 +2,9 @@
 
 use std::cmp::Ordering;
 
+use crate::model::matching::pattern::Pattern;
 use foldhash::HashSet;
-use regex_automata::meta::Regex;
-use regex_syntax::hir::{Hir, Look};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::field::Field;
 use crate::model::{
@@ -110,7 +109,7 @@ pub enum Comparison {
     Contains(Box<Comparison>),
     StartsWith(Name),
     EndsWith(Name),
-    Matches(Box<Regex>),
+    Matches(Box<Pattern>),
     Exists,
     PathWithin(Folders),
     HostIn(Box<HostPatterns>),
@@ -139,7 +138,8 @@ impl Wants {
 }
 
 impl Comparison {
-    pub fn new(operator: Operator, value: Option<&Value>, ignore_case: bool) -> Result<Self, String> {
+    /// `json` is the value's text, if it was given as text. Its numbers are read from that, with all their digits.
+    pub fn new(operator: Operator, value: Option<&Value>, json: &str, ignore_case: bool) -> Result<Self, String> {
         let value = match (operator, value.filter(|value| !value.is_null())) {
             (Operator::Exists, None | Some(Value::Bool(true))) => return Ok(Self::Exists),
             (Operator::Exists, Some(_)) => return Err("exists and not_exists take no value".into()),
@@ -150,17 +150,21 @@ impl Comparison {
             Operator::Eq | Operator::Contains if value.is_array() => {
                 Err("must be a single value, not a list; to match any of several, use in".into())
             }
-            Operator::Eq => Self::one_of(std::slice::from_ref(value), ignore_case),
-            Operator::Contains => Ok(Self::Contains(Self::one_of(std::slice::from_ref(value), ignore_case)?.into())),
+            Operator::Eq => Self::one_of(std::slice::from_ref(value), json, ignore_case),
+            Operator::Contains => {
+                Ok(Self::Contains(Self::one_of(std::slice::from_ref(value), json, ignore_case)?.into()))
+            }
             Operator::In => match value {
-                Value::Array(members) => Self::one_of(members, ignore_case),
+                Value::Array(members) => Self::one_of(members, json, ignore_case),
                 Value::Object(_) => Err("must be a list, not an object".into()),
                 _ => Err(format!("must be a list; write [{}], or use eq", text::clip(&value.to_string(), 80))),
             },
-            Operator::Gt | Operator::Gte | Operator::Lt | Operator::Lte => Ok(Self::order(operator, number(value)?)),
+            Operator::Gt | Operator::Gte | Operator::Lt | Operator::Lte => {
+                Ok(Self::order(operator, number(value, json)?))
+            }
             Operator::StartsWith => cased(value, ignore_case).map(Self::StartsWith),
             Operator::EndsWith => cased(value, ignore_case).map(Self::EndsWith),
-            Operator::Matches => whole_string_regex(&cased(value, false)?, ignore_case).map(Self::Matches),
+            Operator::Matches => Ok(Self::Matches(Pattern::new(&cased(value, false)?, ignore_case)?.into())),
             Operator::PathWithin => {
                 Folders::new(one_or_more(value, ignore_case)?.iter().map(Name::as_str)).map(Self::PathWithin)
             }
@@ -190,7 +194,7 @@ impl Comparison {
         }
     }
 
-    fn one_of(members: &[Value], ignore_case: bool) -> Result<Self, String> {
+    fn one_of(members: &[Value], json: &str, ignore_case: bool) -> Result<Self, String> {
         let Some(first) = members.first() else { return Ok(Self::InNothing) };
         if let Some(odd) = members.iter().find(|member| type_name(member) != type_name(first)) {
             return Err(format!("mixes {} with {}; use one type", type_name(first), type_name(odd)));
@@ -205,7 +209,10 @@ impl Comparison {
                 }))
             }
             Value::Number(_) => {
-                let mut numbers = members.iter().map(number).collect::<Result<Vec<_>, _>>()?;
+                let listed: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
+                let texts = listed.iter().map(|member| member.get()).chain(std::iter::repeat(json));
+                let numbers = members.iter().zip(texts).map(|(member, text)| number(member, text));
+                let mut numbers = numbers.collect::<Result<Vec<_>, _>>()?;
                 numbers.sort_by(|a, b| a.compare(*b).unwrap_or(Ordering::Equal));
                 Ok(Self::InNumbers(numbers.into()))
             }
@@ -236,8 +243,11 @@ impl Comparison {
     }
 }
 
-fn number(value: &Value) -> Result<Number, String> {
+fn number(value: &Value, json: &str) -> Result<Number, String> {
     match value {
+        Value::Number(_) if !json.is_empty() => {
+            Number::from_text(json.trim()).ok_or_else(|| format!("{} is too large or too small", quoted(json)))
+        }
         Value::Number(number) => Number::from_json(number).ok_or_else(|| {
             format!("{number} is a double of 2^53 or more, and may have lost digits; give an integer in value_json")
         }),
@@ -256,21 +266,4 @@ fn one_or_more(value: &Value, ignore_case: bool) -> Result<Vec<Name>, String> {
         [] => Err("must not be an empty list".into()),
         members => members.iter().map(|member| cased(member, ignore_case)).collect(),
     }
-}
-
-/// Anchors the parsed pattern rather than its text, which `a)|(b` or a `(?x)` comment could escape.
-fn whole_string_regex(pattern: &str, ignore_case: bool) -> Result<Box<Regex>, String> {
-    let mut parser =
-        regex_syntax::ParserBuilder::new().dot_matches_new_line(true).case_insensitive(ignore_case).build();
-    let parsed = parser.parse(pattern).map_err(|error| {
-        let (cause, span) = match &error {
-            regex_syntax::Error::Parse(error) => (error.kind().to_string(), Some(error.span())),
-            regex_syntax::Error::Translate(error) => (error.kind().to_string(), Some(error.span())),
-            _ => (error.to_string(), None),
-        };
-        format!("bad regex {}: {cause}, at character {}", quoted(pattern), span.map_or(1, |span| span.start.column))
-    })?;
-    let anchored = Hir::concat(vec![Hir::look(Look::Start), parsed, Hir::look(Look::End)]);
-    let regex = Regex::builder().build_from_hir(&anchored);
-    regex.map(Box::new).map_err(|error| format!("the regex {} is too large: {error}", quoted(pattern)))
 }

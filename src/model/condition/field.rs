@@ -156,9 +156,16 @@ fn label(rest: &str) -> Result<Name, String> {
 }
 
 fn unknown(name: &str) -> String {
+    if name.starts_with("tool.annotations") {
+        let advice = "rules cannot read a tool's annotations, so test tool.key or tool.risk";
+        return format!("unknown field {}; {advice}", text::quoted(name));
+    }
     let mut choices: Vec<String> = NAMED.iter().map(|(known, _)| (*known).to_owned()).collect();
     for root in ROOTS.map(Root::name).into_iter().chain([LABELS]) {
-        let rest = name.splitn(root.split('.').count() + 1, '.').nth(root.split('.').count());
+        let root_parts = root.split('.').count();
+        let head = name.split('.').take(root_parts).collect::<Vec<_>>().join(".");
+        // A long shared tail must not make `context.x`, which the caller controls, pass for a fix of `tool.x`.
+        let rest = name.splitn(root_parts + 1, '.').nth(root_parts).filter(|_| text::nearest(&head, [root]).is_some());
         choices.push(format!("{root}.{}", rest.map_or("<key>".into(), |rest| text::printable(text::clip(rest, 60)))));
     }
     text::unknown("field", name, choices.iter().map(String::as_str))

@@ -12,6 +12,7 @@ use self::{
     comparison::{Comparison, Operator, Wants},
     field::{Field, ListField, Root, TextField},
 };
+use super::matching::pattern::Pattern;
 use super::{
     Report,
     names::{ids::Name, mcp},
@@ -98,6 +99,14 @@ impl Condition {
         matches!(self, Self::Test(test) if wanted(test)) || self.children().iter().any(|child| child.any_test(wanted))
     }
 
+    /// The [size](Pattern::size) of all its regexes.
+    pub fn pattern_size(&self) -> usize {
+        match self {
+            Self::Test(Test { comparison: Comparison::Matches(pattern), .. }) => pattern.size(),
+            _ => self.children().iter().map(Self::pattern_size).sum(),
+        }
+    }
+
     /// Visits each test, with `report` at the test's place.
     pub fn visit(&self, report: &mut Report, visit: &mut impl FnMut(&Test, &mut Report)) {
         if let Self::Test(test) = self {
@@ -107,6 +116,18 @@ impl Condition {
             report.item("children", index, |report| child.visit(report, visit));
         }
     }
+}
+
+/// What [`Condition::pattern_size`] would be, without compiling anything.
+pub fn pattern_size(node: &pb::Condition) -> usize {
+    let own = match Operator::parse(&node.operator) {
+        Ok((Operator::Matches, _)) => {
+            let value = json::either("value", node.value.as_ref().map(json::from_proto), &node.value_json);
+            value.ok().flatten().and_then(|value| value.as_str().map(Pattern::size_of_text)).unwrap_or(0)
+        }
+        _ => 0,
+    };
+    node.children.iter().map(pattern_size).fold(own, usize::saturating_add)
 }
 
 pub fn depth(node: &pb::Condition) -> usize {
@@ -133,6 +154,7 @@ fn parse_node<'a>(node: &'a pb::Condition, ids: &mut HashSet<&'a str>, report: &
         ("value_field", !node.value_field.is_empty()),
         ("optional", node.optional),
         ("ignore_case", node.ignore_case),
+        ("as_written", node.as_written),
     ];
     for (key, _) in strays.iter().filter(|(_, is_set)| *is_set) {
         report.error(key, format!("a group takes no {key}; put it in one of the group's children"));
@@ -159,7 +181,9 @@ fn parse_test(node: &pb::Condition, report: &mut Report) -> Option<Test> {
     let (operator, negated) = report.check("operator", Operator::parse(&node.operator))?;
     let value = json::either("value", node.value.as_ref().map(json::from_proto), &node.value_json);
     let comparison = match (report.check("value", value)?, node.value_field.as_str()) {
-        (value, "") => report.check("value", Comparison::new(operator, value.as_ref(), node.ignore_case))?,
+        (value, "") => {
+            report.check("value", Comparison::new(operator, value.as_ref(), &node.value_json, node.ignore_case))?
+        }
         (None, name) => report.check("value_field", Comparison::with_field(operator, name))?,
         (Some(_), _) => return report.check("value_field", Err("give value or value_field, not both".into())),
     };
@@ -168,7 +192,8 @@ fn parse_test(node: &pb::Condition, report: &mut Report) -> Option<Test> {
     }
     // Patterns for regexes and hosts deal with case themselves.
     let ignore_case = node.ignore_case && !matches!(operator, Operator::Matches | Operator::HostIn);
-    let signature = xxh3_64(&pb::Condition { id: String::new(), kind: String::new(), ..node.clone() }.encode_to_vec());
+    let meaning = pb::Condition { id: String::new(), kind: String::new(), as_written: false, ..node.clone() };
+    let signature = xxh3_64(&meaning.encode_to_vec());
     let test = Test { field: field?, comparison, negated, optional: node.optional, ignore_case, signature };
     report.check("value", fits_field(&test))?;
     Some(test)

@@ -44,6 +44,17 @@ impl Path {
         if text.starts_with('[') { Self::parse_steps(text) } else { Self::parse_steps(&format!(".{text}")) }
     }
 
+    /// Reads a path that starts inside the arguments. Rules spell one `arguments.url`, which here would name a key
+    /// that no call has, and check nothing.
+    pub fn in_arguments(text: &str) -> Result<Self, String> {
+        match text.strip_prefix("arguments.") {
+            Some(rest) => Err(format!(
+                "paths here start inside the arguments: write {rest:?}, or [\"arguments\"].{rest} for a key of that name"
+            )),
+            None => Self::parse(text),
+        }
+    }
+
     /// Reads what follows a root such as `arguments`: each step starts with `.` or `[`.
     pub fn parse_steps(mut rest: &str) -> Result<Self, String> {
         let mut steps = Vec::new();

@@ -2,8 +2,9 @@
 
 use std::{fmt, iter::Sum, ops::Add};
 
-use rust_decimal::{Decimal, RoundingStrategy};
+use super::spelling::Spelling;
 
+const MAX_WHOLE_DIGITS: i32 = 29;
 const PLACES: u32 = 9;
 const UNIT: u128 = 10u128.pow(PLACES);
 
@@ -16,14 +17,13 @@ impl Amount {
 
     /// Reads a JSON number. Finer digits round up, so that no charge is ever less than what was asked.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
-        let decimal =
-            if text.contains(['e', 'E']) { Decimal::from_scientific(text) } else { Decimal::from_str_exact(text) };
-        let decimal = decimal.map_err(|_| "it is not a decimal of at most 28 digits")?;
-        if decimal < Decimal::ZERO {
+        let spelling = Spelling::parse(text).ok_or("it is not a number")?;
+        if spelling.is_negative {
             return Err("it is negative");
         }
-        let rounded = decimal.round_dp_with_strategy(PLACES, RoundingStrategy::AwayFromZero);
-        Ok(Self(rounded.mantissa().unsigned_abs() * 10u128.pow(PLACES.saturating_sub(rounded.scale()))))
+        // A sum saturates at the largest amount, which must be more than any `max`.
+        let scaled = spelling.scaled_up(PLACES).filter(|_| spelling.magnitude <= MAX_WHOLE_DIGITS);
+        scaled.map(Self).ok_or("it has more than 29 digits before the point")
     }
 }
 

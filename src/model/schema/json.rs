@@ -6,7 +6,10 @@ use prost_types::{ListValue, Struct, value::Kind};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::model::{number::Number, text::quoted};
+use crate::model::{
+    number::{Number, survives_parsing},
+    text::{clip, quoted},
+};
 
 pub fn from_proto(value: &prost_types::Value) -> Value {
     match &value.kind {
@@ -78,6 +81,37 @@ pub fn type_name(value: &Value) -> &'static str {
         Value::Array(_) => "a list",
         Value::Object(_) => "an object",
     }
+}
+
+/// The first number in the JSON `text` that [`parse`] would round.
+pub fn rounded_number(text: &str) -> Option<&str> {
+    let mut rest = text;
+    while let Some(start) = rest.find(|it: char| it == '"' || it == '-' || it.is_ascii_digit()) {
+        rest = rest.get(start..)?;
+        let length = if rest.starts_with('"') {
+            let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<de::IgnoredAny>();
+            strings.next()?.ok()?;
+            strings.byte_offset()
+        } else {
+            let length = rest.find(|it: char| !it.is_ascii_digit() && !"+-.eE".contains(it)).unwrap_or(rest.len());
+            let number = rest.get(..length)?;
+            if !survives_parsing(number) {
+                return Some(number);
+            }
+            length
+        };
+        rest = rest.get(length..)?;
+    }
+    None
+}
+
+/// Why a file or a request with this number in it is refused.
+pub fn would_be_rounded(number: &str) -> String {
+    format!(
+        "the number {} has more digits than a double holds; give it exactly, in quotes, as value_json, max_json, \
+         config_json or arguments_json",
+        clip(number, 80)
+    )
 }
 
 /// Parses JSON in which no object has a key twice.

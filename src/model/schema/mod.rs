@@ -42,7 +42,7 @@ pub fn option(options: &DynamicMessage, name: &str) -> Option<Value> {
     options.extensions().find(|(extension, _)| extension.name() == name).map(|(_, value)| value.clone())
 }
 
-/// Whether a field has the boolean option `name`: `always`, `output_only` or `inline`.
+/// Whether a field has the boolean option `name`: `always`, `output_only`, `inline` or `bound`.
 pub fn is_marked(field: &FieldDescriptor, name: &str) -> bool {
     field.field_descriptor_proto().options.is_some() && option(&field.options(), name).is_some()
 }

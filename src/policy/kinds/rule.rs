@@ -1,34 +1,71 @@
 //! Rules and limits.
 
+#[path = "exceptions.rs"]
+pub mod exceptions;
+#[path = "../upgrade.rs"]
+pub mod upgrade;
+
 use super::Managed;
 use crate::{
     model::{condition, names::scope::Scope, pb},
     policy::{lint, transaction::Transaction},
 };
 
+/// What all regexes may come to, in the units of [`Pattern::size`](crate::model::matching::pattern::Pattern::size).
+const MAX_PATTERN_SIZE: usize = 250_000;
+
 impl Managed for pb::Rule {
     const WRITERS: &'static [Scope] = &[Scope::PolicyManage];
 
-    fn prepare(&mut self, _existing: Option<&Self>, transaction: &mut Transaction<'_>) {
+    fn prepare(&mut self, existing: Option<&Self>, transaction: &mut Transaction<'_>) {
         self.enabled.get_or_insert(true);
-        check_depth("when", self.when.as_ref(), transaction);
+        self.lifts.sort_unstable();
+        self.lifts.dedup();
+        check_condition("when", &mut self.when, existing.and_then(|it| it.when.as_ref()), transaction);
     }
 
     fn link(&self, transaction: &mut Transaction<'_>) {
+        exceptions::check_lifts(self, transaction);
         lint::rule(&self.id, transaction);
+    }
+
+    fn unlink(&self, transaction: &mut Transaction<'_>) {
+        exceptions::take_out_of_lifts(&[&self.id], transaction);
     }
 }
 
 impl Managed for pb::Limit {
     const WRITERS: &'static [Scope] = &[Scope::PolicyManage];
 
-    fn prepare(&mut self, _existing: Option<&Self>, transaction: &mut Transaction<'_>) {
+    fn prepare(&mut self, existing: Option<&Self>, transaction: &mut Transaction<'_>) {
         self.enabled.get_or_insert(true);
-        check_depth("when", self.when.as_ref(), transaction);
+        check_condition("when", &mut self.when, existing.and_then(|it| it.when.as_ref()), transaction);
     }
 
     fn link(&self, transaction: &mut Transaction<'_>) {
         lint::limit(&self.id, transaction);
+    }
+}
+
+/// Holds a new or changed condition to the limits. One that is too large is taken away, so that the write, which now
+/// fails, does not go on to compile it.
+pub fn check_condition(
+    place: &str,
+    condition: &mut Option<pb::Condition>,
+    stored: Option<&pb::Condition>,
+    transaction: &mut Transaction<'_>,
+) {
+    check_depth(place, condition.as_ref(), transaction);
+    let (size, stored_size) =
+        (condition.as_ref().map_or(0, condition::pattern_size), stored.map_or(0, condition::pattern_size));
+    let total = transaction.draft.pattern_size.saturating_sub(stored_size).saturating_add(size);
+    if size > stored_size && total > MAX_PATTERN_SIZE {
+        let message = format!(
+            "with its regexes, the policy's would hold {total} characters and classes, counting each repetition; the limit \
+             is {MAX_PATTERN_SIZE}. Write + for a long {{m,n}}, or use in, starts_with or ends_with"
+        );
+        transaction.report.error(place, message);
+        *condition = None;
     }
 }
 

@@ -48,6 +48,7 @@ impl<'a> Logged<'a> {
                 (field::SESSION_ID, value) => it.call.session_id = value.text()?,
                 (field::DELEGATION_ID, value) => it.call.delegation_id = value.text()?,
                 (field::FINGERPRINT, value) => it.call.fingerprint = value.text()?,
+                (field::HTTP_REQUEST, value) => it.call.http_request = value.text()?,
                 (field::RULE_ID, value) => it.rule_id = value.text()?,
                 (field::APPROVAL_ID, value) => it.approval_id = value.text()?,
                 (field::CONTEXT, value) => it.context = value.text()?,

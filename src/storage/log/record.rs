@@ -4,6 +4,7 @@ use prost::encoding::message;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
+    engine::call::MAX_HTTP_REQUEST_BYTES,
     engine::{Call, Verdict, document::wire::Writer},
     model::{matching::host::Destination, names::ids::MAX_NAME_BYTES, pb::Code, text::clip, time::Millis},
 };
@@ -34,6 +35,7 @@ pub mod field {
     pub const MARKS_KNOWN: u32 = 23;
     pub const MARKS: u32 = 24;
     pub const FINGERPRINT: u32 = 25;
+    pub const HTTP_REQUEST: u32 = 27;
 }
 
 /// A short hash, stable across versions, for a record's checksum and its agent's tag.
@@ -102,6 +104,7 @@ impl Entries {
         out.number(field::MARKS_KNOWN, trail.marks.is_some().into());
         trail.marks.iter().flatten().for_each(|mark| out.text(field::MARKS, mark));
         out.text(field::FINGERPRINT, if answer.code == Code::ToolNotAuthorized { short(call.fingerprint) } else { "" });
+        out.text(field::HTTP_REQUEST, clip(call.http_request, MAX_HTTP_REQUEST_BYTES));
         let length = (self.bytes.len() - start) as u32;
         self.index.push(Entry { length, agent_tag: short_hash(agent.as_bytes()), time: stamp.time });
     }

@@ -1,0 +1,65 @@
+//! A tool's `input_schema`, compiled once, for the tools whose calls must fit it.
+
+use jsonschema::Validator;
+use serde_json::Value;
+
+use crate::{
+    engine::document::{Cursor, validated::Documents},
+    model::{
+        pb,
+        schema::json,
+        text::{clip, printable, quoted, same_but_for_case},
+    },
+};
+
+const MAX_MESSAGE_BYTES: usize = 400;
+
+#[derive(Debug)]
+pub struct InputSchema {
+    validator: Validator<Documents>,
+    /// The names of the arguments that it describes.
+    properties: Box<[String]>,
+}
+
+/// Whether the tool's schema is the one in its MCP definition, which is its server's to enforce.
+pub fn is_discovered(tool: &pb::Tool) -> bool {
+    let definition = json::parse(&tool.definition).unwrap_or_default();
+    let discovered = definition.get("inputSchema").and_then(Value::as_object).map(json::to_struct);
+    discovered.is_some() && discovered == tool.input_schema
+}
+
+impl InputSchema {
+    pub fn compile(schema: &Value) -> Result<Self, String> {
+        // Offline, so a `$ref` to anything outside the schema is a fault, and is never fetched.
+        let options = jsonschema::options_for::<Documents>().offline().should_validate_formats(true);
+        let validator = options.build(schema).map_err(|error| {
+            let place = error.instance_path().to_string();
+            let at = if place.is_empty() { place } else { format!(" at {place}") };
+            short(&format!("is not a JSON Schema that stands by itself{at}: {error}"))
+        })?;
+        let properties = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(|it| it.keys());
+        Ok(Self { validator, properties: properties.cloned().collect() })
+    }
+
+    /// The error says what a model must mend. It is logged, so it names keys, and never a value.
+    pub fn check(&self, arguments: Cursor<'_>) -> Result<(), String> {
+        // Some tools would read `AMOUNT` as `amount`, which the validator would not check.
+        for key in arguments.children().map(Cursor::key).filter(|key| !self.properties.iter().any(|it| it == key)) {
+            if let Some(meant) = self.properties.iter().find(|name| same_but_for_case(name, key)) {
+                return Err(format!("The argument {} must be spelled {}.", quoted(key), quoted(meant)));
+            }
+        }
+        if self.validator.is_valid(arguments) {
+            return Ok(());
+        }
+        let cause = self.validator.validate(arguments).err().map(|error| {
+            let place = format!("arguments{}", error.instance_path().as_str().replace('/', "."));
+            format!(" at {}: {}", short(&place), short(&error.masked_with("the value").to_string()))
+        });
+        Err(format!("The arguments do not fit the tool's schema{}.", cause.unwrap_or_default()))
+    }
+}
+
+fn short(text: &str) -> String {
+    printable(clip(text, MAX_MESSAGE_BYTES))
+}
