@@ -198,7 +198,7 @@ struct Stored {
 }
 
 async fn get(remote: &Remote, id: String) -> Result<Stored> {
-    let reply = remote.client.admin().get_mcp_server(pb::GetRequest { id }).await;
+    let reply = remote.client.admin().get_mcp_server(pb::GetRequest { id, ..Default::default() }).await;
     let reply = reply.map_err(|it| remote.connect.explain(it))?.into_inner();
     Ok(Stored {
         server: reply.mcp_server.unwrap_or_default(),
