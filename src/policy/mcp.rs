@@ -82,17 +82,29 @@ fn withheld(tool: pb::Tool) -> pb::Tool {
 }
 
 fn record(key: &str, definition: Definition, transaction: &mut Transaction<'_>) -> Option<pb::McpToolChange> {
-    let (kind, tool) = match transaction.draft.get::<pb::Tool>(key) {
+    let (kind, mut tool) = match transaction.draft.get::<pb::Tool>(key) {
         Some(tool) if tool.fingerprint == definition.fingerprint => return None,
         Some(tool) => ("changed", tool),
         None => ("new", pb::Tool { key: key.into(), name: definition.name, ..Default::default() }),
     };
     let change = change(kind, &tool, &definition.canonical);
-    let parsed = json::parse(&definition.canonical).unwrap_or_default();
-    let schema = parsed.get("inputSchema").filter(|schema| json::depth(schema) <= MAX_SCHEMA_DEPTH);
-    let input_schema = schema.and_then(|schema| schema.as_object()).map(json::to_struct);
-    transaction.save(withheld(pb::Tool { definition: definition.canonical, input_schema, ..tool }));
+    let discovered = schema_in(&definition.canonical);
+    let is_operators = tool.input_schema.is_some() && tool.input_schema != schema_in(&tool.definition);
+    if !is_operators {
+        tool.input_schema = discovered;
+    } else if tool.input_schema == discovered {
+        // It would now pass for the server's own schema, which is not enforced.
+        tool.check_arguments.get_or_insert(true);
+    }
+    transaction.save(withheld(pb::Tool { definition: definition.canonical, ..tool }));
     Some(change)
+}
+
+/// A definition's `inputSchema`, if it has one that can be stored.
+fn schema_in(definition: &str) -> Option<prost_types::Struct> {
+    let parsed = json::parse(definition).ok()?;
+    let schema = parsed.get("inputSchema").filter(|schema| json::depth(schema) <= MAX_SCHEMA_DEPTH)?;
+    schema.as_object().map(json::to_struct)
 }
 
 pub fn approve(

@@ -3,7 +3,7 @@
 use prost::{Message, Name};
 
 pub use crate::model::pb::resource::Item;
-use crate::model::{pb, time::Millis};
+use crate::model::{pb, secret, time::Millis};
 
 pub trait Stored: Message + Name + Default + Clone + PartialEq + Into<Item> + 'static {
     const KIND: Kind;
@@ -95,11 +95,24 @@ stored! {
 }
 
 impl Item {
+    /// It as callers may see it. A URL or a command holds a secret only if an earlier release stored it.
     pub fn redacted(mut self) -> Self {
         match &mut self {
             Self::ApiKey(key) => key.secret_sha256.clear(),
             Self::SigningKey(key) => key.private_key.clear(),
-            _ => {}
+            Self::McpServer(server) => {
+                server.url = secret::redact(&server.url);
+                server.command = secret::redact_command(&server.command);
+            }
+            Self::Tool(tool) => tool.endpoint = secret::redact(&tool.endpoint),
+            Self::Capability(_)
+            | Self::Agent(_)
+            | Self::Rule(_)
+            | Self::Receipt(_)
+            | Self::Session(_)
+            | Self::Delegation(_)
+            | Self::Limit(_)
+            | Self::Ownership(_) => {}
         }
         self
     }

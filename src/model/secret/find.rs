@@ -48,6 +48,7 @@ const SHAPES: [&str; 14] = [
     r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*)",
 ];
 
+#[expect(clippy::expect_used, reason = "the patterns are constant, and the tests compile them")]
 static SHAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new_many(&SHAPES).expect("the patterns are valid"));
 
 pub fn is_api_key(text: &str) -> bool {

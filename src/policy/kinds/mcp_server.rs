@@ -1,18 +1,24 @@
 //! MCP servers.
 
+use std::convert::Infallible;
+
 use super::{Managed, capability, dedup, settle, tool};
 use crate::{
-    engine::Snapshot,
+    engine::{Snapshot, registry::api_key::ApiKey},
     model::{
-        ErrorKind,
+        ErrorKind, Report,
         matching::route::{check_host, normal_host},
         names::{mcp, scope::Scope},
         pb::{self, mcp_server::Status},
         schema::resource::Kind,
+        secret::{self, reference},
         text::quoted,
     },
     policy::transaction::Transaction,
 };
+
+/// In `command_set_by`, when no one key chose everything. It is no key's id.
+const SEVERAL_KEYS: &str = "several keys";
 
 impl Managed for pb::McpServer {
     const WRITERS: &'static [Scope] = &[Scope::ToolManage, Scope::ToolAuthorize];
@@ -30,18 +36,9 @@ impl Managed for pb::McpServer {
             existing.map_or(Status::Enabled.into(), |it| it.status),
             transaction,
         );
-        self.command_set_by = match existing {
-            _ if self.command.is_empty() => String::new(),
-            Some(existing) if existing.command == self.command => existing.command_set_by.clone(),
-            _ => transaction.actor.id.to_string(),
-        };
         let report = &mut transaction.report;
-        let is_web = |url: url::Url| ["http", "https"].contains(&url.scheme()) && !url.authority().contains('@');
-        if !self.url.is_empty() && !self.url.parse().is_ok_and(is_web) {
-            report.error("url", "must be an http or https URL, with no user name or password in it");
-        } else if !self.url.is_empty() && !self.command.is_empty() {
-            report.error("url", "give url or command, not both");
-        }
+        check_launch(self, existing, report);
+        self.command_set_by = launch_author(self, existing, &transaction.actor.id);
         self.hosts.iter_mut().for_each(|host| *host = normal_host(host));
         dedup(&mut self.hosts);
         report.each("hosts", &self.hosts, |host| check_host(host));
@@ -74,6 +71,52 @@ impl Managed for pb::McpServer {
             None => transaction.remove(Kind::Capability, &id),
         }
     }
+}
+
+/// Checks the URL, the command and the variables, which together say how `remit mcp` reaches the server.
+pub fn check_launch(server: &mut pb::McpServer, existing: Option<&pb::McpServer>, report: &mut Report) {
+    secret::check_url("url", &mut server.url, existing.map_or("", |it| &it.url), report);
+    secret::check_command("command", &mut server.command, existing.map_or(&[], |it| &it.command), report);
+    dedup(&mut server.env);
+    report.each("env", &server.env, |name| reference::check_name(name));
+    if server.url.is_empty() {
+        return;
+    }
+    if !is_web_url(&server.url) {
+        let advice = "`remit mcp add --header-env Authorization=VARIABLE` sends credentials";
+        report.error("url", format!("must be an http or https URL, with no user name or password in it; {advice}"));
+    } else if !server.command.is_empty() {
+        report.error("url", "give url or command, not both");
+    } else if !server.env.is_empty() {
+        report.error("env", "is for a command; a URL names a variable in place, as in ${MY_SECRET}");
+    }
+}
+
+/// Whether it is one for some values of its variables. The real one is checked again where it is fetched.
+fn is_web_url(url: &str) -> bool {
+    let is_web = |url: url::Url| ["http", "https"].contains(&url.scheme()) && !url.authority().contains('@');
+    let is_web_with = |value: &str| {
+        let Ok(url) = reference::expand(url, |_| Ok::<_, Infallible>(value.to_owned()));
+        url.parse().is_ok_and(is_web)
+    };
+    url.starts_with("${") || is_web_with("name") || is_web_with("1")
+}
+
+/// Who chose all of the URL, the command and the variables. `remit mcp sync` uses them unasked only for that key, so
+/// changing one of them must not make another key's choice of the others one's own.
+fn launch_author(server: &pb::McpServer, existing: Option<&pb::McpServer>, actor: &str) -> String {
+    if server.url.is_empty() && server.command.is_empty() && server.env.is_empty() {
+        return String::new();
+    }
+    let Some(existing) = existing else { return actor.into() };
+    if (&server.url, &server.command, &server.env) == (&existing.url, &existing.command, &existing.env) {
+        return existing.command_set_by.clone();
+    }
+    let keeps_a_part = (!server.url.is_empty() && server.url == existing.url)
+        || (!server.command.is_empty() && server.command == existing.command)
+        || server.env.iter().any(|name| existing.env.contains(name));
+    let trusts_earlier_author = existing.command_set_by == actor || existing.command_set_by == ApiKey::system().id;
+    if keeps_a_part && !trusts_earlier_author { SEVERAL_KEYS.into() } else { actor.into() }
 }
 
 fn catalog_entry(server: &pb::McpServer) -> pb::Capability {
