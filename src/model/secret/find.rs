@@ -82,7 +82,8 @@ pub fn in_command(command: &[String]) -> Vec<Vec<Range<usize>>> {
     for word in command {
         let follows_flag = previous.starts_with('-') && previous.chars().all(is_name_character);
         let start = scheme_bytes(word);
-        let is_flags_secret = follows_flag && !word.starts_with('-') && is_secret(secrecy(previous), after(word, start));
+        let is_flags_secret =
+            follows_flag && !word.starts_with('-') && is_secret(secrecy(previous), after(word, start));
         let whole = is_flags_secret.then_some(start..word.len());
         places.push(merged(in_text(word).into_iter().chain(whole).collect()));
         previous = word;
@@ -206,7 +207,8 @@ fn is_secret(secrecy: Secrecy, value: &str) -> bool {
 
 /// Whether Remit, a shell or a template puts something else in its place.
 fn is_placeholder(value: &str) -> bool {
-    let is_upper_name = |name: &str| name.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_');
+    let is_upper_name =
+        |name: &str| name.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_');
     let is_between = |open, close| value.starts_with(open) && value.ends_with(close);
     value.contains("${")
         || value.starts_with("$(")
