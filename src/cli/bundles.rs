@@ -107,7 +107,7 @@ impl Rollback {
         let reply = remote
             .client
             .admin()
-            .rollback(pb::RollbackRequest { revision: self.revision, dry_run: self.dry_run })
+            .rollback(pb::RollbackRequest { revision: self.revision, dry_run: self.dry_run, if_revision: None })
             .await;
         print(reply.map_err(|status| remote.connect.explain(status))?.get_ref(), remote.output)
     }

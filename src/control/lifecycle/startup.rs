@@ -5,11 +5,17 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     control::{
-        Caller,
+        Caller, Control,
         registry::{Registry, Written},
     },
+    engine::state::usage,
     model::{Error, Result, names::scope::Scope, pb},
-    policy::{bundle, kinds::api_key, transaction::Transaction},
+    policy::{
+        bundle,
+        kinds::{api_key, rule::upgrade},
+        transaction::Transaction,
+    },
+    storage::ledger::Acknowledge,
 };
 
 const ADMIN_KEY_RECEIPT: &str = "admin key";
@@ -52,9 +58,29 @@ pub async fn ensure_first_key(
         return Ok(false);
     }
     let written = registry.write(Caller::system(), |transaction| {
-        (transaction.base.revision == 0).then(|| add_admin_key(transaction, secret)).transpose()
+        if transaction.base.revision > 0 {
+            return Ok(false);
+        }
+        upgrade::run(transaction);
+        add_admin_key(transaction, secret)?;
+        Ok(true)
     });
-    Ok(written.await?.value.is_some())
+    Ok(written.await?.value)
+}
+
+impl Control {
+    /// Brings what an earlier release stored up to date. It must run before anything is decided or applied.
+    pub async fn upgrade(&self) -> Result<()> {
+        if !upgrade::is_done(&self.registry.current()) {
+            let written = self.registry.write(Caller::system(), |transaction| {
+                upgrade::run(transaction);
+                Ok(())
+            });
+            written.await?;
+        }
+        let snapshot = self.registry.snapshot();
+        self.ledger.transact(move |state| (usage::fold_keys(state, &snapshot), Acknowledge::WhenDurable)).await
+    }
 }
 
 /// Applies `bundle` unless it is the one last given this way, so that a restart undoes no later change.
