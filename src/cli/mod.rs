@@ -138,7 +138,7 @@ enum Command {
 
 /// Exits with 0 on success, 2 for bad input, and 1 for any other failure.
 pub fn main() -> ExitCode {
-    let matches = Cli::command().get_matches();
+    let matches = connect::read_arguments(Cli::command());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let result = match &cli.command {
         Command::Serve(_) if matches.value_source("addr") == Some(ValueSource::CommandLine) => {
