@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::{Semaphore, mpsc, oneshot};
-use tonic::Status;
+use tonic::{Response, Status};
 
 use super::{
     Client,
@@ -18,6 +19,7 @@ use crate::{
         pb::{self, Code},
         text::clip,
     },
+    transport::auth::SCOPES_HEADER,
 };
 
 /// Enough of an oversized request's names for the log to show whose it was.
@@ -76,6 +78,7 @@ pub struct Decider {
     room: Arc<Semaphore>,
     timeout: Duration,
     max_request_bytes: usize,
+    key_scopes: Arc<Mutex<Option<String>>>,
 }
 
 pub(super) fn late(timeout: Duration) -> Status {
@@ -97,7 +100,15 @@ impl Decider {
         let (jobs, queue) = mpsc::unbounded_channel();
         tokio::spawn(stream::run(client.clone(), queue, timeout));
         let room = Arc::new(Semaphore::new(max_in_flight.clamp(1, Semaphore::MAX_PERMITS)));
-        Self { client, credentials: Credentials::new(identity), jobs, room, timeout, max_request_bytes }
+        Self {
+            client,
+            credentials: Credentials::new(identity),
+            jobs,
+            room,
+            timeout,
+            max_request_bytes,
+            key_scopes: Arc::default(),
+        }
     }
 
     /// Remit's answer, or else `BLOCK` with the code `UNAVAILABLE`. No call is ever sent twice.
@@ -171,7 +182,20 @@ impl Decider {
 
     /// What the agent in [`Options::identity`] holds now.
     pub async fn view(&self) -> Result<pb::HandshakeResponse, Status> {
-        within(self.timeout, async { self.client.handshake(self.introduction().await?, None).await }).await
+        let asking = async { self.client.handshakes().handshake(self.introduction().await?).await };
+        Ok(self.note_scopes(within(self.timeout, asking).await?))
+    }
+
+    /// The API key's scopes, joined by commas, as the latest [`view`](Self::view) or [`watch`](Self::watch) was told.
+    pub fn key_scopes(&self) -> Option<String> {
+        self.key_scopes.lock().clone()
+    }
+
+    fn note_scopes<T>(&self, response: Response<T>) -> T {
+        if let Some(scopes) = response.metadata().get(SCOPES_HEADER).and_then(|scopes| scopes.to_str().ok()) {
+            *self.key_scopes.lock() = Some(scopes.to_owned());
+        }
+        response.into_inner()
     }
 
     /// Tells `see` what the agent holds, now and at each change, and each time that Remit cannot say. Never returns.
@@ -179,7 +203,7 @@ impl Decider {
         let mut backoff = Backoff::default();
         loop {
             let opening = async { self.client.handshakes().watch(self.introduction().await?).await };
-            match within(self.timeout, opening).await.map(tonic::Response::into_inner) {
+            match within(self.timeout, opening).await.map(|response| self.note_scopes(response)) {
                 Ok(mut views) => {
                     backoff = Backoff::default();
                     // A watch outlives its passport, and is then opened again with a new one.

@@ -17,6 +17,8 @@ use crate::{
     model::{Error, ErrorKind, Result},
 };
 
+/// The response metadata that lists the calling key's scopes, so that a gateway can refuse a key that has too many.
+pub const SCOPES_HEADER: &str = "remit-scopes";
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 256;
 

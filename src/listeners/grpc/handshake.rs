@@ -19,14 +19,11 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// A burst of writes costs each watcher one look, not one for each write.
 const REST_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
-/// The response metadata that lists the calling key's scopes, so that a gateway can refuse a key that has too many.
-pub const SCOPES_HEADER: &str = "remit-scopes";
-
 fn with_scopes<T>(reply: T, scopes: Scopes) -> Response<T> {
     let names: Vec<_> = Scope::all().filter(|scope| scopes.has(*scope)).map(Scope::name).collect();
     let mut response = Response::new(reply);
     if let Ok(names) = names.join(",").parse() {
-        response.metadata_mut().insert(SCOPES_HEADER, names);
+        response.metadata_mut().insert(auth::SCOPES_HEADER, names);
     }
     response
 }

@@ -7,7 +7,7 @@ pub mod streams;
 
 use std::{convert::Infallible, sync::Arc};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use tonic::Status;
 use tonic_health::pb::health_server::{Health, HealthServer};
 use tower::{Layer, Service, service_fn};

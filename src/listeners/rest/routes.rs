@@ -13,6 +13,7 @@ use crate::{
         schema::{self, json},
         text::{quoted, without_bom},
     },
+    policy::mask,
     transport::json_call,
 };
 
@@ -96,9 +97,9 @@ impl Route {
         let mut fields = Map::new();
         if let Some(object) = value.as_object_mut() {
             // So that what a GET returned can be sent back.
-            object.retain(|key, _| !["revision", "warnings"].contains(&key.as_str()));
-            if self.verb == "PATCH" {
-                fields.insert("update_mask".into(), serde_json::json!({"paths": object.keys().collect::<Vec<_>>()}));
+            object.retain(|key, _| !["revision", "warnings", "widens"].contains(&key.as_str()));
+            if let ("PATCH", Some(message)) = (self.verb.as_str(), field.kind().as_message()) {
+                fields.insert("update_mask".into(), serde_json::json!({"paths": mask::patch_paths(message, object)}));
             }
         }
         fields.insert(field.name().into(), value);
