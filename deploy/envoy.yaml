@@ -49,6 +49,17 @@ static_resources:
                               check_settings:
                                 # The server's name in Remit.
                                 context_extensions: {mcp_server: shop}
+                        # The public documents from which a client learns how to log in. Remit is not asked, so
+                        # no segment may be one that a server could read as a way out of this folder.
+                        - match:
+                            safe_regex: {regex: '/\.well-known(/[\w-][\w.-]*)+'}
+                            headers: [{name: ":method", string_match: {exact: GET}}]
+                          route: {cluster: mcp_server}
+                          request_headers_to_remove: [x-remit-agent, x-remit-agent-id, x-remit-decision-id, x-remit-passport]
+                          typed_per_filter_config:
+                            envoy.filters.http.ext_authz:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              disabled: true
                 http_filters:
                   - name: envoy.filters.http.ext_authz
                     typed_config:

@@ -20,7 +20,16 @@ spec:
     matchLabels: {app: shop}
   action: CUSTOM
   provider: {name: remit}
-  rules: [{}]
+  # Every request, but for a GET of the public documents from which a client learns how to log in.
+  rules:
+    - to:
+        - operation: {notMethods: [GET]}
+        - operation:
+            notPaths:
+              - /.well-known/oauth-protected-resource
+              - /.well-known/oauth-protected-resource/mcp
+              - /.well-known/oauth-authorization-server
+              - /.well-known/openid-configuration
 ---
 # Remit judges the message and not the path, so close the server's other paths.
 apiVersion: security.istio.io/v1
@@ -34,4 +43,12 @@ spec:
   action: DENY
   rules:
     - to:
-        - operation: {notPaths: [/mcp]}
+        - operation:
+            # The server's port. With none, Istio would also deny all traffic to the pod that is not HTTP.
+            ports: ["8000"]
+            notPaths:
+              - /mcp
+              - /.well-known/oauth-protected-resource
+              - /.well-known/oauth-protected-resource/mcp
+              - /.well-known/oauth-authorization-server
+              - /.well-known/openid-configuration

@@ -6,10 +6,14 @@ spec:
   serviceName: remit
   # The store is embedded: a second pod would have a policy of its own.
   replicas: 1
+  # For ../replicas, where an unready pod must not hold up the rest. It cannot be changed later, so it is set here.
+  podManagementPolicy: Parallel
   template:
     spec:
       serviceAccountName: remit
       enableServiceLinks: false
+      # Longer than preStop and drain_timeout together.
+      terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -39,8 +43,13 @@ spec:
             httpGet: {path: /readyz, port: http, scheme: HTTPS}
             periodSeconds: 5
             timeoutSeconds: 5
+          # Calls keep coming until every proxy has heard that the pod is going. The image has no `sleep` to run.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
           resources:
-            requests: {cpu: 500m, memory: 256Mi}
+            # The request covers a flood under default settings. The limit leaves room for a very large policy.
+            requests: {cpu: 500m, memory: 512Mi}
             limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false

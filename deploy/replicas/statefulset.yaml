@@ -5,8 +5,6 @@ metadata:
   namespace: remit
 spec:
   replicas: 3
-  # No replica depends on another, so one that is unready must not hold up the rest.
-  podManagementPolicy: Parallel
   template:
     spec:
       topologySpreadConstraints:
