@@ -3,7 +3,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD},
+};
 use futures_util::future::join_all;
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
@@ -46,21 +49,8 @@ impl Webhook {
         }
         let path = settings.approval_webhook_secret_file.as_ref();
         let path = path.ok_or_else(|| Error::invalid(SECRET_SETTING, "is required with approval_webhook"))?;
-        let text = files::read_text(path)?;
-        let secret = text
-            .strip_prefix("whsec_")
-            .map_or(Ok(text.as_bytes().into()), |encoded| BASE64_STANDARD.decode(encoded))
-            .ok();
-        let signer = secret
-            .filter(|secret| secret.len() >= MIN_SECRET_BYTES)
-            .and_then(|secret| Hmac::new_from_slice(&secret).ok());
-        let fault = || {
-            Error::invalid(
-                SECRET_SETTING,
-                format!("must hold {MIN_SECRET_BYTES} bytes or more, as text or as whsec_<base64>"),
-            )
-        };
-        Ok(Some(Self { url, signer: signer.ok_or_else(fault)?, client: http_client::new() }))
+        let signer = Hmac::new_from_slice(&read_secret(&files::read_text(path)?)?).doing("use the webhook's secret")?;
+        Ok(Some(Self { url, signer, client: http_client::new() }))
     }
 
     pub async fn run(self, shared: Arc<Shared>) {
@@ -92,6 +82,22 @@ impl Webhook {
             .body(body.into());
         let response = tokio::time::timeout(TIMEOUT, self.client.request(request.doing("build the request")?)).await;
         let status = response.doing("get an answer")?.doing("reach it")?.status();
-        status.is_success().then_some(()).ok_or_else(|| Error::unavailable(format!("it answered {status}")))
+        if status.is_success() { Ok(()) } else { Err(Error::unavailable(format!("it answered {status}"))) }
+    }
+}
+
+/// The specification's libraries read a secret as base64, whether or not it has the prefix.
+fn read_secret(text: &str) -> Result<Vec<u8>> {
+    // `base64` and `openssl` break a long secret into lines.
+    let encoded: String = text.strip_prefix("whsec_").unwrap_or(text).lines().collect();
+    match BASE64_STANDARD_NO_PAD.decode(encoded.trim_end_matches('=')) {
+        Ok(secret) if secret.len() >= MIN_SECRET_BYTES => Ok(secret),
+        Ok(_) | Err(_) => {
+            let advice = format!(
+                "must hold {MIN_SECRET_BYTES} bytes or more in base64, with or without whsec_ before it. Make a secret \
+                 with `openssl rand -base64 32`, or keep one that is plain text with `printf %s 'THE SECRET' | base64`"
+            );
+            Err(Error::invalid(SECRET_SETTING, advice))
+        }
     }
 }

@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use http_body_util::BodyExt;
-use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{HeaderMap, Request, Response, body::{Bytes, Incoming}, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use sha2::Sha256;
@@ -29,8 +29,7 @@ impl Receiver {
         (Self(listener), server)
     }
 
-    /// Answers one delivery with `status`, checks its signature, and returns its body.
-    async fn answer(&self, status: u16) -> Value {
+    async fn receive(&self, status: u16) -> (HeaderMap, Bytes) {
         let (socket, _) = in_time("a delivery", self.0.accept()).await.unwrap();
         let received = std::sync::OnceLock::new();
         let service = service_fn(async |request: Request<Incoming>| {
@@ -39,7 +38,12 @@ impl Receiver {
             Response::builder().status(status).body(String::new())
         });
         http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), service).await.unwrap();
-        let (headers, body) = received.get().unwrap();
+        received.into_inner().unwrap()
+    }
+
+    /// Answers one delivery with `status`, checks its signature, and returns its body.
+    async fn answer(&self, status: u16) -> Value {
+        let (headers, body) = &self.receive(status).await;
         let [id, time, signature] = ["id", "timestamp", "signature"].map(|it| &headers[format!("webhook-{it}")]);
         let signed = [id.as_bytes(), time.as_bytes(), body].join(&b'.');
         let expected = Hmac::<Sha256>::new_from_slice(SECRET.as_bytes()).unwrap().chain_update(signed).finalize();
@@ -55,7 +59,8 @@ async fn it_is_signed_and_retried_until_accepted_and_holds_no_arguments() {
     let (receiver, mut server) = Receiver::new(&format!("whsec_{}\n", BASE64_STANDARD.encode(SECRET))).await;
     server.resume();
     let desk = Desk::on(server, &[]).await;
-    let request = call("wire", json!({"to": "s3cret"}));
+    let mut request = call("wire", json!({"to": "s3cret"}));
+    request["context_json"] = json!({"note": "s3cret"}).to_string().into();
     let id = desk.pending(request.clone()).await;
     for status in [500, 302, 204] {
         let body = receiver.answer(status).await;
@@ -69,7 +74,7 @@ async fn it_is_signed_and_retried_until_accepted_and_holds_no_arguments() {
 
 #[tokio::test]
 async fn an_undelivered_announcement_outlives_a_restart() {
-    let (receiver, mut server) = Receiver::new(SECRET).await;
+    let (receiver, mut server) = Receiver::new(&BASE64_STANDARD.encode(SECRET)).await;
     server.resume();
     let mut desk = Desk::on(server, &[]).await;
     let id = desk.pending(wire(1)).await;
@@ -78,15 +83,43 @@ async fn an_undelivered_announcement_outlives_a_restart() {
     drop(receiver);
     desk.server.stop().await;
 
-    let (receiver, elsewhere) = Receiver::new(SECRET).await;
+    let (receiver, elsewhere) = Receiver::new(&BASE64_STANDARD.encode(SECRET)).await;
     desk.server.launch = elsewhere.launch.clone();
     desk.resume();
     assert_eq!(receiver.answer(200).await["data"]["id"], id);
 }
 
 #[tokio::test]
-async fn a_short_secret_is_refused() {
-    let (_receiver, mut server) = Receiver::new("short").await;
-    assert!(server.try_resume().is_err());
-    assert_mentions(&server.stderr(), &["approval_webhook_secret_file", "16 bytes"]);
+async fn a_secret_that_is_short_or_not_base64_is_refused() {
+    for secret in ["c2hvcnQ=", SECRET] {
+        let (_receiver, mut server) = Receiver::new(secret).await;
+        assert!(server.try_resume().is_err());
+        assert_mentions(&server.stderr(), &["approval_webhook_secret_file", "16 bytes", "| base64"]);
+        assert!(!server.stderr().contains(secret));
+    }
+}
+
+/// `.ci/run standards interop` runs these.
+mod interop {
+    use std::process::Command;
+
+    use super::*;
+    use crate::support::run;
+
+    #[tokio::test]
+    #[ignore = "needs the Standard Webhooks library"]
+    async fn the_official_library_verifies_a_delivery_with_the_same_secret() {
+        let base64 = BASE64_STANDARD.encode([0xfb; 32]);
+        for secret in [format!("whsec_{base64}"), base64, hex::encode([0xab; 32])] {
+            let (receiver, mut server) = Receiver::new(&format!("\u{feff}{secret}\r\n")).await;
+            server.resume();
+            let desk = Desk::on(server, &[]).await;
+            desk.pending(wire(1)).await;
+            let (headers, body) = receiver.receive(204).await;
+            let headers: Value = headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
+            let delivery = json!({"secret": secret, "headers": headers, "body": str::from_utf8(&body).unwrap()});
+            let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standards/webhook.mjs");
+            assert_eq!(run(Command::new("node").arg(script), delivery.to_string()).ok().stdout, "approval.opened\n");
+        }
+    }
 }

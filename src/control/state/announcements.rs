@@ -23,17 +23,18 @@ pub async fn take_due(control: &Control, lease: Duration) -> Result<Vec<pb::Appr
         let due =
             state.announcements.from("", "").filter(|(_, it)| Millis(it.next_try) <= now).take(MAX_ANNOUNCED_AT_ONCE);
         let ids: Vec<_> = due.map(|(id, _)| id.to_owned()).collect();
-        let pending = ids.iter().filter_map(|id| {
-            let pending = live(state, id, now)
-                .filter(|it| it.shown.status() == Status::Pending)
-                .map(|it| without_arguments(&it.shown));
-            match pending {
-                Some(_) => state.announcements.edit(id, |it| it.next_try = (now + lease).0),
-                None => drop(state.announcements.take(id)),
+        let mut pending = Vec::new();
+        for id in ids {
+            match live(state, &id, now).filter(|it| it.shown.status() == Status::Pending) {
+                Some(approval) => {
+                    pending.push(without_arguments(&approval.shown));
+                    state.announcements.edit(&id, |it| it.next_try = (now + lease).0);
+                }
+                // It was answered, or ran out, before anyone was told.
+                None => drop(state.announcements.take(&id)),
             }
-            pending
-        });
-        pending.collect()
+        }
+        pending
     });
     due.await
 }
