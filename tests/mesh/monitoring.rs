@@ -20,7 +20,7 @@ use tokio::{net::TcpListener, sync::mpsc};
 use crate::{
     http::Http,
     proxy::{Check, Proxy},
-    support::{assert_mentions, eventually, shop},
+    support::{Launch, assert_mentions, eventually, shop},
 };
 
 async fn metrics(http: &Http) -> BTreeMap<String, f64> {
@@ -89,7 +89,7 @@ async fn a_server_that_cannot_log_is_alive_but_not_ready_and_denies() {
     proxy.check(Check::call("echo")).await.allowed();
 }
 
-/// An OTLP/gRPC collector: its URL, and the spans that it gets.
+/// An OTLP/gRPC collector: its URL, and the spans that it gets, with their resource's attributes added to their own.
 async fn collector() -> (String, mpsc::UnboundedReceiver<Span>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (url, (sender, spans)) = (format!("http://{}", listener.local_addr().unwrap()), mpsc::unbounded_channel());
@@ -98,8 +98,12 @@ async fn collector() -> (String, mpsc::UnboundedReceiver<Span>) {
         async move {
             let framed = request.into_body().collect().await.unwrap().to_bytes();
             let resources = ExportTraceServiceRequest::decode(&framed[5..]).unwrap().resource_spans;
-            let scopes = resources.into_iter().flat_map(|it| it.scope_spans);
-            scopes.flat_map(|it| it.spans).for_each(|span| sender.send(span).unwrap());
+            for resource in resources {
+                for mut span in resource.scope_spans.into_iter().flat_map(|it| it.spans) {
+                    span.attributes.extend(resource.resource.iter().flat_map(|it| it.attributes.clone()));
+                    sender.send(span).unwrap();
+                }
+            }
             let mut trailers = hyper::HeaderMap::new();
             trailers.insert("grpc-status", 0.into());
             let empty_message = Full::new(Bytes::from_static(&[0; 5]));
@@ -147,5 +151,31 @@ async fn sampled_traces_are_continued_and_sent_before_the_exit() {
     ] {
         let attribute = spans[0].attributes.iter().find(|it| it.key == key).and_then(|it| it.value.clone()?.value);
         assert_eq!(attribute, Some(Attribute::StringValue(value.into())), "{key}");
+    }
+}
+
+#[tokio::test]
+async fn the_standard_variables_name_the_service_and_the_collector() {
+    let (url, mut received) = collector().await;
+    let endpoint = ("OTEL_EXPORTER_OTLP_ENDPOINT", url.as_str());
+    let in_attributes = ("OTEL_RESOURCE_ATTRIBUTES", "team=a,service.name=by-attribute");
+    let bare = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", url.trim_start_matches("http://"));
+    for (variables, service) in [
+        (&[endpoint, ("OTEL_SERVICE_NAME", "")][..], Some("remit")),
+        (&[endpoint, in_attributes], Some("by-attribute")),
+        (&[endpoint, in_attributes, ("OTEL_SERVICE_NAME", "pdp")], Some("pdp")),
+        (&[bare, ("OTEL_EXPORTER_OTLP_INSECURE", "true")], Some("remit")),
+        (&[("REMIT_OTLP_ENDPOINT", &url), ("OTEL_SDK_DISABLED", "TRUE")], None),
+        (&[endpoint, ("OTEL_TRACES_EXPORTER", "none")], None),
+        (&[endpoint, ("OTEL_TRACES_SAMPLER", "always_off")], None),
+        (&[endpoint, ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")], None),
+    ] {
+        let mut server = variables.iter().fold(Launch::default(), |launch, (name, value)| launch.env(name, value)).start();
+        let parent = format!("00-{:032x}-00000000000000aa-01", 1);
+        server.admin().call_with("ListAgents", json!({}), &[("traceparent", &parent)]).await.unwrap();
+        server.stop().await;
+        let mut attributes = received.try_recv().into_iter().flat_map(|span| span.attributes);
+        let found = attributes.find(|it| it.key == "service.name").and_then(|it| it.value?.value);
+        assert_eq!(found, service.map(|name| Attribute::StringValue(name.into())), "{variables:?}");
     }
 }

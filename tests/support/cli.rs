@@ -16,10 +16,11 @@ pub fn remit(args: &[&str]) -> Command {
     command
 }
 
-/// A command that the developer's own `REMIT_*` variables do not reach.
+/// A command that the developer's own `REMIT_*`, `PG*` and `OTEL_*` variables do not reach.
 pub fn without_settings(program: &str) -> Command {
     let mut command = Command::new(program);
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("REMIT_")) {
+    let is_setting = |name: &str| ["REMIT_", "PG", "OTEL_"].iter().any(|prefix| name.starts_with(prefix));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())) {
         command.env_remove(name);
     }
     command
