@@ -9,7 +9,7 @@ use tonic::Code;
 use crate::{
     fixtures::{agent_key, bundle, public_key, shop, with},
     http::Http,
-    support::{Api, Server, assert_has, assert_refused, eventually},
+    support::{Api, Server, assert_has, assert_refused, column, eventually},
 };
 
 async fn code(api: &Api, passport: &str) -> String {
@@ -172,4 +172,49 @@ async fn a_passport_runs_out_and_a_signing_key_is_replaced_when_old() {
         !http.get("/.well-known/jwks.json").await.to_string().contains(&first)
     })
     .await;
+}
+
+async fn published(server: &Server) -> Vec<Value> {
+    column(&Http::keyless(server).get("/.well-known/jwks.json").await["keys"], "kid")
+}
+
+#[tokio::test]
+async fn a_key_is_published_a_rotation_before_it_signs_and_revoking_keeps_none() {
+    let (mut server, _) = shop().await;
+    for _ in 0..3 {
+        let before = published(&server).await;
+        server.admin().ok("RotateSigningKey", json!({})).await;
+        server.restart().await;
+        let signer = jsonwebtoken::decode_header(&server.admin().passport(1).await).unwrap().kid.unwrap();
+        assert!(before.contains(&signer.into()));
+    }
+    let before = published(&server).await;
+    server.admin().ok("RotateSigningKey", json!({"revoke_passports": true})).await;
+    let after = published(&server).await;
+    assert!(after.len() == 2 && !after.iter().any(|key| before.contains(key)));
+}
+
+/// `.ci/run standards interop` runs these.
+mod interop {
+    use std::process::Stdio;
+
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs jose"]
+    async fn jose_verifies_a_passport_just_after_a_rotation() {
+        let (server, admin) = shop().await;
+        let mut node = tokio::process::Command::new("node");
+        node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standards/passports.mjs"));
+        node.arg(format!("http://{}/.well-known/jwks.json", server.http()));
+        let mut jose = node.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+        let (mut passports, mut answers) = (jose.stdin.take().unwrap(), BufReader::new(jose.stdout.take().unwrap()).lines());
+        for _ in 0..2 {
+            passports.write_all(format!("{}\n", admin.passport(1).await).as_bytes()).await.unwrap();
+            assert_eq!(answers.next_line().await.unwrap().unwrap(), "finance");
+            admin.ok("RotateSigningKey", json!({})).await;
+        }
+    }
 }

@@ -110,9 +110,19 @@ impl Signers {
         self.keys.iter().map(|signer| &**signer).filter(move |signer| signer.expires > now)
     }
 
-    /// The key that signs new passports.
+    /// The key that signs new passports: the oldest that has not been replaced.
     pub fn current(&self) -> Option<&Signer> {
-        self.keys.iter().map(|signer| &**signer).find(|signer| signer.expires == Millis::NEVER)
+        self.unreplaced().min_by_key(|signer| signer.created)
+    }
+
+    /// The key that will sign after the next rotation. It is published already, so that verifiers have it by then.
+    pub fn next(&self) -> Option<&Signer> {
+        let current = self.current()?;
+        self.unreplaced().find(|signer| signer.id != current.id)
+    }
+
+    fn unreplaced(&self) -> impl Iterator<Item = &Signer> {
+        self.keys.iter().map(|signer| &**signer).filter(|signer| signer.expires == Millis::NEVER)
     }
 
     /// The public keys as a JSON Web Key Set.
@@ -126,12 +136,16 @@ impl Signers {
 
     #[inline]
     pub fn verify(&self, token: &str, now: Millis) -> Result<Arc<Verified>, &'static str> {
-        let passport = self.verified.get(token).or_else(|| self.check_signature(token, now));
-        match passport.filter(|passport| self.live(now).any(|signer| signer.id == passport.signer)) {
-            Some(passport) if passport.expires > now => Ok(passport),
-            Some(_) => Err("The passport has expired; handshake again."),
-            None => Err("The passport is not signed by a key that this Remit trusts; handshake again."),
+        const UNTRUSTED: &str = "The passport is not signed by a key that this Remit trusts; handshake again.";
+        let passport = self.verified.get(token).or_else(|| self.check_signature(token, now)).ok_or(UNTRUSTED)?;
+        // The signature may have been checked before its key was withdrawn.
+        if !self.live(now).any(|signer| signer.id == passport.signer) {
+            return Err(UNTRUSTED);
         }
+        if passport.expires <= now {
+            return Err("The passport has expired; handshake again.");
+        }
+        Ok(passport)
     }
 
     #[cold]
@@ -143,10 +157,8 @@ impl Signers {
         let (header, claims) = signed.split_once('.')?;
         let header = part::<Header>(header).filter(|header| header.alg == ALGORITHM)?;
         let signer = self.live(now).find(|signer| signer.id == *header.kid)?;
-        signer
-            .key
-            .verify_strict(signed.as_bytes(), &Signature::from_slice(&BASE64.decode(signature).ok()?).ok()?)
-            .ok()?;
+        let signature = Signature::from_slice(&BASE64.decode(signature).ok()?).ok()?;
+        signer.key.verify_strict(signed.as_bytes(), &signature).ok()?;
         let Claims { sub, epoch, exp, .. } = part(claims)?;
         let expires = Millis(exp.saturating_mul(1000));
         let passport = Arc::new(Verified { agent_id: check_id(&sub).ok()?, epoch, expires, signer: signer.id });
