@@ -54,6 +54,9 @@ pub struct EventFilters {
     /// Only this action, such as rule.update, or all that start with a word such as rule
     #[arg(long)]
     action: Option<String>,
+    /// Only those with this flag, such as widens
+    #[arg(long)]
+    flag: Option<String>,
     #[command(flatten)]
     filters: Filters,
 }
@@ -67,10 +70,21 @@ pub struct DecisionFilters {
     filters: Filters,
 }
 
-fn with(filters: Filters, key: &str, value: Option<String>) -> Value {
-    let mut query = filters.query();
-    set(&mut query, key, value);
-    query
+impl EventFilters {
+    fn query(self) -> Value {
+        let mut query = self.filters.query();
+        set(&mut query, "action", self.action);
+        set(&mut query, "flag", self.flag);
+        query
+    }
+}
+
+impl DecisionFilters {
+    fn query(self) -> Value {
+        let mut query = self.filters.query();
+        set(&mut query, "code", self.code);
+        query
+    }
 }
 
 #[derive(clap::Args)]
@@ -101,12 +115,11 @@ pub enum Audit {
 
 impl Audit {
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
-        let query = |only: EventFilters| with(only.filters, "action", only.action);
         match self {
             Self::List { only, limit } => {
-                remote.list("ListAuditEvents", query(only), limit.limit.get(), EVENT_COLUMNS).await?
+                remote.list("ListAuditEvents", only.query(), limit.limit.get(), EVENT_COLUMNS).await?
             }
-            Self::Tail(only) => remote.follow("TailAuditEvents", query(only), EVENT_COLUMNS).await?,
+            Self::Tail(only) => remote.follow("TailAuditEvents", only.query(), EVENT_COLUMNS).await?,
             Self::Verify { head } => return verify(remote, head).await,
         }
         Ok(ExitCode::SUCCESS)
@@ -152,12 +165,11 @@ pub enum Decisions {
 
 impl Decisions {
     pub async fn run(self, remote: &Remote) -> Result<()> {
-        let query = |only: DecisionFilters| with(only.filters, "code", only.code);
         match self {
             Self::List { only, limit } => {
-                remote.list("ListDecisions", query(only), limit.limit.get(), DECISION_COLUMNS).await
+                remote.list("ListDecisions", only.query(), limit.limit.get(), DECISION_COLUMNS).await
             }
-            Self::Tail(only) => remote.follow("TailDecisions", query(only), DECISION_COLUMNS).await,
+            Self::Tail(only) => remote.follow("TailDecisions", only.query(), DECISION_COLUMNS).await,
             Self::Get { id } => {
                 let page = remote.call("ListDecisions", &json!({"decision_id": id})).await?;
                 let missing = || {

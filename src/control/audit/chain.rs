@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     engine::registry::api_key::ApiKey,
     model::{
-        Error, Result,
+        Result,
         error::Doing,
         pb,
         schema::resource::{Item, Kind},
@@ -32,14 +32,17 @@ fn chained(previous: &Hash, event: &[u8]) -> Hash {
 
 /// The event for a change. Receipts and ownership are bookkeeping, and get none.
 pub fn describe(change: Change) -> Option<pb::AuditEvent> {
+    if matches!(change.kind, Kind::Receipt | Kind::Ownership) {
+        return None;
+    }
     let shown = |item: Item| pb::Resource { item: Some(item.redacted()) };
-    (!matches!(change.kind, Kind::Receipt | Kind::Ownership)).then(|| pb::AuditEvent {
+    Some(pb::AuditEvent {
         action: format!("{}.{}", change.kind.name(), change.verb()),
+        widens: change.sentences(),
         target: change.key,
         before: change.before.map(shown),
         after: change.after.map(shown),
         flags: change.flags,
-        widens: change.widens,
         ..Default::default()
     })
 }
@@ -60,7 +63,18 @@ pub fn seal(event: pb::AuditEvent, actor: &ApiKey, time: Millis, head: &mut Head
     [head.hash.as_slice(), &event].concat()
 }
 
-/// Gives `visit` each stored event with one of these `numbers`, a few at a time.
+/// The chain's hash at a stored event.
+pub fn hash_of(stored: &[u8]) -> Hash {
+    stored.first_chunk().copied().unwrap_or_default()
+}
+
+pub fn decode(number: u64, stored: &[u8]) -> Result<pb::AuditEvent> {
+    let (hash, event) = stored.split_at_checked(size_of::<Hash>()).unwrap_or_default();
+    let event = pb::AuditEvent::decode(event).doing(format_args!("read audit event {number}"))?;
+    Ok(pb::AuditEvent { hash: hex::encode(hash), ..event })
+}
+
+/// Gives `visit` each stored event with one of these `numbers`, reading a few at a time.
 pub fn scan_stored(
     store: &dyn Store,
     numbers: RangeInclusive<u64>,
@@ -70,13 +84,19 @@ pub fn scan_stored(
     let (mut first, mut last) = numbers.into_inner();
     while first <= last {
         let count = READ_AT_ONCE.min(last - first + 1);
-        let start = if order == Order::OldestFirst { first } else { last + 1 - count };
+        let start = match order {
+            Order::OldestFirst => first,
+            Order::NewestFirst => last + 1 - count,
+        };
         for (number, stored) in order.arrange(store.events(start..=start + count - 1)?) {
             if visit(number, &stored)?.is_break() {
                 return Ok(());
             }
         }
-        if order == Order::OldestFirst { first += count } else { last = start.saturating_sub(1) }
+        match order {
+            Order::OldestFirst => first += count,
+            Order::NewestFirst => last = start.saturating_sub(1),
+        }
     }
     Ok(())
 }
@@ -87,34 +107,31 @@ pub fn scan(
     order: Order,
     mut visit: impl FnMut(pb::AuditEvent) -> ControlFlow<()>,
 ) -> Result<()> {
-    scan_stored(store, numbers, order, |number, stored| {
-        let (hash, event) = stored.split_at_checked(size_of::<Hash>()).unwrap_or_default();
-        let event = pb::AuditEvent::decode(event).doing(format_args!("read audit event {number}"))?;
-        Ok(visit(pb::AuditEvent { hash: hex::encode(hash), ..event }))
-    })
+    scan_stored(store, numbers, order, |number, stored| Ok(visit(decode(number, stored)?)))
 }
 
 /// Checks that the chain leads from nothing to `head`, by way of `kept`.
-pub fn verify(store: &dyn Store, head: Head, mut kept: Option<Link>) -> Result<Checked> {
+pub fn verify(store: &dyn Store, head: Head, kept: Option<Link>) -> Result<Checked> {
+    // How far the chain has been found whole.
     let mut end = Link::default();
-    kept.take_if(|kept| *kept == end);
+    let mut has_passed_kept = kept == Some(end);
     scan_stored(store, 1..=head.events, Order::OldestFirst, |number, stored| {
-        match stored.split_first_chunk() {
-            Some((hash, event)) if number == end.number + 1 && *hash == chained(&end.hash, event) => {
-                end = Link { number, hash: *hash };
-            }
-            _ => return Ok(ControlFlow::Break(())),
+        let Some((hash, event)) = stored.split_first_chunk() else { return Ok(ControlFlow::Break(())) };
+        if number != end.number + 1 || *hash != chained(&end.hash, event) {
+            return Ok(ControlFlow::Break(()));
         }
-        kept.take_if(|kept| *kept == end);
-        Ok::<_, Error>(ControlFlow::Continue(()))
+        end = Link { number, hash: *hash };
+        has_passed_kept |= kept == Some(end);
+        Ok(ControlFlow::Continue(()))
     })?;
-    let fault = match kept {
-        _ if end.number < head.events => Some(format!("audit event {} is missing or was altered", end.number + 1)),
-        _ if end.hash != head.hash => Some(format!("audit event {} was altered, or one before it", end.number)),
-        Some(kept) => {
-            Some(format!("the audit chain no longer passes through the given head, at event {}", kept.number))
-        }
-        None => None,
+    let fault = if end.number < head.events {
+        Some(format!("audit event {} is missing or was altered", end.number + 1))
+    } else if end.hash != head.hash {
+        Some(format!("audit event {} was altered, or one before it", end.number))
+    } else if let Some(kept) = kept.filter(|_| !has_passed_kept) {
+        Some(format!("the audit chain no longer passes through the given head, at event {}", kept.number))
+    } else {
+        None
     };
     Ok(Checked { count: end.number, end, notes: Vec::new(), fault })
 }

@@ -1,10 +1,16 @@
 //! Who changed what, and what was decided. These read from a disk, so call them off the deciding threads.
 
-use std::ops::{ControlFlow, RangeInclusive};
+use std::{
+    ops::{ControlFlow, RangeInclusive},
+    sync::Arc,
+};
 
 use prost::Message;
 
-use super::chain;
+use super::{
+    index::Index,
+    terms::{Filter, is_visible},
+};
 use crate::{
     control::{
         Caller, Control,
@@ -16,12 +22,11 @@ use crate::{
         names::{ids, scope::Scope},
         pb,
         schema::resource::Item,
-        time::Millis,
     },
     storage::log::{
         self, DecisionLog,
         logged::Logged,
-        query::{Order, times},
+        query::Order,
     },
 };
 
@@ -39,9 +44,10 @@ pub trait Recorded: Message + Sized + 'static {
     ) -> Result<()>;
 }
 
+/// One caller's query, checked against one snapshot.
 pub struct Search<'a> {
     caller: &'a Caller,
-    snapshot: std::sync::Arc<Snapshot>,
+    snapshot: Arc<Snapshot>,
     /// With the agent as a name and the actor as an id, where those are known.
     query: pb::AuditQuery,
 }
@@ -80,7 +86,8 @@ impl<'a> Search<'a> {
         Ok((page.items, token))
     }
 
-    /// The first records from number `next` on, oldest first, with `next` moved past them.
+    /// The first records from number `next` on, oldest first, with `next` moved past them. With no `next` yet, it
+    /// starts from the query's `since`, or else from now.
     pub fn follow<T: Recorded>(&self, control: &Control, next: &mut Option<u64>) -> Result<Vec<T>> {
         let last = T::last_number(control)?;
         let first = next.unwrap_or(if self.query.since.is_some() { 1 } else { last + 1 });
@@ -97,64 +104,6 @@ impl<'a> Search<'a> {
         }
         Ok(page.items)
     }
-
-    fn admits(&self, event: &pb::AuditEvent) -> bool {
-        let query = &self.query;
-        let items = || [&event.before, &event.after].into_iter().filter_map(|side| side.as_ref()?.item.as_ref());
-        let concerns =
-            |wanted: &str, test: &dyn Fn(&Item, &str) -> bool| wanted.is_empty() || items().any(|it| test(it, wanted));
-        let agent_id = self.snapshot.agent(&query.agent).map_or(&*query.agent, |agent| &agent.id);
-        let state_agents =
-            || event.approval.iter().map(|it| &it.agent_id).chain(event.marks.iter().map(|it| &it.agent_id));
-        let is_agent = |item: &Item, name: &str| {
-            item.agent_id() == Some(agent_id)
-                || item.owners().any(|owner| owner == agent_id)
-                || matches!(item, Item::Agent(agent) if agent.name == name)
-        };
-        times(query).contains(&event.time.map(Millis::from).unwrap_or_default())
-            && [&event.actor, &event.actor_name, ""].contains(&query.actor.as_str())
-            && query
-                .action
-                .split(',')
-                .any(|it| [&event.action, event.action.split('.').next().unwrap_or(""), ""].contains(&it))
-            && (concerns(&query.agent, &is_agent) || state_agents().any(|id| id == agent_id))
-            && state_agents().all(|id| self.caller.key.covers(id))
-            && concerns(&query.rule_id, &|item, id| matches!(item, Item::Rule(_) | Item::Limit(_)) && item.key() == id)
-            && (names(event, &query.tool, tools_in) || event.approval.as_ref().is_some_and(|it| it.tool == query.tool))
-            && names(event, &query.capability, capabilities_in)
-            && items().all(|item| self.caller.key.may_see(item))
-    }
-}
-
-/// Whether an event is about `wanted` itself, or gave or took it. An agent that merely keeps it is not.
-fn names(event: &pb::AuditEvent, wanted: &str, named_in: fn(&Item) -> (bool, Vec<&str>)) -> bool {
-    let side = |side: &Option<pb::Resource>| {
-        let (is_itself, named) = side.as_ref().and_then(|it| it.item.as_ref()).map(named_in).unwrap_or_default();
-        (is_itself, named.contains(&wanted))
-    };
-    let ((itself_before, before), (itself_after, after)) = (side(&event.before), side(&event.after));
-    wanted.is_empty() || before != after || (before && itself_before && itself_after)
-}
-
-fn tools_in(item: &Item) -> (bool, Vec<&str>) {
-    match item {
-        Item::Tool(tool) => (true, vec![&tool.key]),
-        Item::Agent(pb::Agent { tools, .. }) | Item::Delegation(pb::Delegation { tools, .. }) => {
-            (false, tools.iter().map(String::as_str).collect())
-        }
-        _ => Default::default(),
-    }
-}
-
-fn capabilities_in(item: &Item) -> (bool, Vec<&str>) {
-    match item {
-        Item::Capability(capability) => (true, vec![&capability.id]),
-        Item::Tool(tool) => (false, vec![&tool.required_capability]),
-        Item::Agent(agent) => (false, agent.capabilities.iter().map(|grant| grant.r#ref.as_str()).collect()),
-        Item::Session(session) => (false, session.capabilities.iter().map(|grant| grant.r#ref.as_str()).collect()),
-        Item::Delegation(delegation) => (false, delegation.capabilities.iter().map(String::as_str).collect()),
-        _ => Default::default(),
-    }
 }
 
 impl Recorded for pb::AuditEvent {
@@ -169,13 +118,29 @@ impl Recorded for pb::AuditEvent {
         order: Order,
         mut visit: impl FnMut(u64, Self) -> ControlFlow<()>,
     ) -> Result<()> {
-        if search.query.code != 0 || !search.query.decision_id.is_empty() {
+        let Search { caller, snapshot, query } = search;
+        if query.code != 0 || !query.decision_id.is_empty() {
             return Err(Error::invalid("code", "code and decision_id select decisions, not audit events"));
         }
-        chain::scan(control.registry.store(), numbers, order, |event| {
-            if search.admits(&event) { visit(event.sequence, event) } else { ControlFlow::Continue(()) }
+        let agent_id = snapshot.agent(&query.agent).map_or(query.agent.as_str(), |agent| &agent.id);
+        let mut filter = Filter::new(query, agent_id);
+        filter.narrow_to(&caller.key);
+        index(control).find(&filter, numbers, order, |event| {
+            if is_visible(&event, &caller.key) { visit(event.sequence, redacted(event)) } else { ControlFlow::Continue(()) }
         })
     }
+}
+
+/// An earlier release recorded secrets that this one knows to hide.
+fn redacted(mut event: pb::AuditEvent) -> pb::AuditEvent {
+    for side in [&mut event.before, &mut event.after].into_iter().flatten() {
+        side.item = side.item.take().map(Item::redacted);
+    }
+    event
+}
+
+pub fn index(control: &Control) -> Index<'_> {
+    Index { store: control.registry.store(), dir: control.registry.index_dir() }
 }
 
 pub fn decision_log(control: &Control) -> Result<&DecisionLog> {
@@ -211,6 +176,9 @@ impl Search<'_> {
     ) -> Result<()> {
         if !self.query.action.is_empty() {
             return Err(Error::invalid("action", "selects audit events, not decisions"));
+        }
+        if !self.query.flag.is_empty() {
+            return Err(Error::invalid("flag", "selects audit events, not decisions"));
         }
         let key = &self.caller.key;
         log::query::scan(decision_log(control)?.dir(), &self.query, numbers, order, |number, record| {

@@ -12,11 +12,14 @@ use crate::{
 
 pub fn verify(control: &Control, caller: &Caller, request: pb::VerifyAuditRequest) -> Result<pb::VerifyAuditReply> {
     control.read(caller, Scope::AuditRead)?;
-    let kept = (!request.head.is_empty()).then(|| {
-        parse_head(request.head.trim())
-            .ok_or_else(|| Error::invalid("head", "is not one that an earlier check printed"))
-    });
-    let (kept_event, kept_decision) = kept.transpose()?.unzip();
+    let (kept_event, kept_decision) = match request.head.as_str() {
+        "" => (None, None),
+        head => {
+            let unreadable = || Error::invalid("head", "is not one that an earlier check printed");
+            let (event, decision) = parse_head(head.trim()).ok_or_else(unreadable)?;
+            (Some(event), Some(decision))
+        }
+    };
     let head = *control.registry.head().borrow();
     let events = chain::verify(control.registry.store(), head, kept_event)?;
     let decisions = match &control.log {
