@@ -210,7 +210,8 @@ mod interop {
         node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standards/passports.mjs"));
         node.arg(format!("http://{}/.well-known/jwks.json", server.http()));
         let mut jose = node.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-        let (mut passports, mut answers) = (jose.stdin.take().unwrap(), BufReader::new(jose.stdout.take().unwrap()).lines());
+        let (mut passports, mut answers) =
+            (jose.stdin.take().unwrap(), BufReader::new(jose.stdout.take().unwrap()).lines());
         for _ in 0..2 {
             passports.write_all(format!("{}\n", admin.passport(1).await).as_bytes()).await.unwrap();
             assert_eq!(answers.next_line().await.unwrap().unwrap(), "finance");

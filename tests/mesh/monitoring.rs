@@ -170,7 +170,8 @@ async fn the_standard_variables_name_the_service_and_the_collector() {
         (&[endpoint, ("OTEL_TRACES_SAMPLER", "always_off")], None),
         (&[endpoint, ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")], None),
     ] {
-        let mut server = variables.iter().fold(Launch::default(), |launch, (name, value)| launch.env(name, value)).start();
+        let mut server =
+            variables.iter().fold(Launch::default(), |launch, (name, value)| launch.env(name, value)).start();
         let parent = format!("00-{:032x}-00000000000000aa-01", 1);
         server.admin().call_with("ListAgents", json!({}), &[("traceparent", &parent)]).await.unwrap();
         server.stop().await;

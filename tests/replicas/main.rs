@@ -14,16 +14,18 @@ mod http;
 mod policy;
 
 mod conformance;
+mod events;
 mod urls;
 
 /// `.ci/run postgres interop` runs these.
 mod interop {
-    mod cluster;
-    mod fleet;
+    pub mod cluster;
+    pub mod fleet;
     mod proxy;
 
     mod connecting;
     mod following;
+    mod libpq;
     mod logs;
     mod moving;
     mod outages;

@@ -8,8 +8,12 @@ use crate::support::{assert_mentions, remit, run};
 fn a_bad_url_is_refused_without_being_repeated() {
     for (url, advice) in [
         ("postgres://remit:hunter2@x@127.0.0.1/db", "percent-encoded"),
-        ("postgres://remit:hunter2?x@127.0.0.1/db?sslmode=require", "percent-encoded"),
-        ("postgres://127.0.0.1/db?password=x@hunter2", "percent-encoded"),
+        ("postgres://remit:hunter2?x=y@127.0.0.1/db?sslmode=require", "percent-encoded"),
+        ("postgres://remit:hunter2/x@127.0.0.1/db", "percent-encoded"),
+        ("postgres://remit:hunter2%@127.0.0.1/db", "percent-encoded"),
+        ("postgres://127.0.0.1/db?sslcrl=hunter2", "does not support sslcrl"),
+        ("postgres://127.0.0.1/db?target_session_attrs=standby", "must be read-write"),
+        ("postgres://127.0.0.1/db?sslmode=require&sslrootcert=system", "verify-full"),
         ("postgres://remit:hunter2@127.0.0.1:port/db", "percent-encoded"),
         ("postgres://127.0.0.1/db?pasword=hunter2", "options"),
         ("postgres://remit:hunter2@127.0.0.1/db?sslmode=hunter2", "sslmode must be"),

@@ -23,11 +23,7 @@ use crate::{
         pb,
         schema::resource::Item,
     },
-    storage::log::{
-        self, DecisionLog,
-        logged::Logged,
-        query::Order,
-    },
+    storage::log::{self, DecisionLog, logged::Logged, query::Order},
 };
 
 /// Audit events or decisions: numbered, in order, and only ever added to.
@@ -126,7 +122,11 @@ impl Recorded for pb::AuditEvent {
         let mut filter = Filter::new(query, agent_id);
         filter.narrow_to(&caller.key);
         index(control).find(&filter, numbers, order, |event| {
-            if is_visible(&event, &caller.key) { visit(event.sequence, redacted(event)) } else { ControlFlow::Continue(()) }
+            if is_visible(&event, &caller.key) {
+                visit(event.sequence, redacted(event))
+            } else {
+                ControlFlow::Continue(())
+            }
         })
     }
 }

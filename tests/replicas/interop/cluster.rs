@@ -13,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use remit::storage::store::postgres::{Database, PostgresStore, Target};
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
@@ -36,7 +37,7 @@ pub struct Cluster {
 }
 
 /// Debian keeps the server's programs off the PATH.
-fn programs() -> PathBuf {
+pub fn programs() -> PathBuf {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     versions.map(|version| version.path().join("bin")).max().unwrap_or_default()
 }
@@ -66,6 +67,14 @@ impl Cluster {
 
     pub fn url(&self) -> String {
         url_of(self.address())
+    }
+
+    pub fn sockets(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn store(&self) -> PostgresStore {
+        PostgresStore::registry(&Database::open(&Target::parse(&self.url()).unwrap(), None).unwrap())
     }
 
     fn own(&self, path: &Path, mode: u32) {

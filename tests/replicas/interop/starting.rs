@@ -23,7 +23,7 @@ async fn replicas_that_start_together_make_one_key_and_apply_a_bundle_once() {
         let api = Api::new(replica.grpc(), keys[0].trim());
         assert_eq!(api.outcome(shop::refund(10)).await, "ALLOWED");
         assert_eq!(column(&api.all("ListApiKeys", json!({})).await, "name"), ["admin"]);
-        // The admin key, the signing key and the bundle.
+        // The admin key, the signing keys and the bundle.
         assert_eq!(replica.ready["revision"], 3);
         api.verified().await;
     }
@@ -57,6 +57,35 @@ async fn a_newer_schema_is_refused_by_new_and_running_replicas() {
         assert_mentions(api.create_agent("late").await.unwrap_err().message(), &["version 99"]);
         api.comes_to(lookup(), "UNAVAILABLE").await;
         eventually("it logs why", async || replica.stderr().contains("version 99")).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_first_version_schema_is_migrated_once_despite_a_kill_and_a_race() {
+    let cluster = Cluster::start();
+    let mut replicas = [(); 3].map(|()| on(&cluster.url()).env("REMIT_ADMIN_KEY", ADMIN_KEY).prepare());
+    replicas[0].resume();
+    Api::new(replicas[0].grpc(), ADMIN_KEY).apply(shop::bundle()).await;
+    replicas[0].stop().await;
+    // The trigger holds the migration just after it has written its version.
+    cluster.sql(
+        "DELETE FROM remit_schema WHERE version > 1;
+         CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(600); RETURN NULL; END';
+         CREATE TRIGGER stall AFTER INSERT ON remit_schema EXECUTE FUNCTION stall()",
+    );
+    let stalled = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    replicas[0].spawn();
+    eventually("the migration is under way", async || cluster.sql(&format!("SELECT count(*) {stalled}")) == "1").await;
+    replicas[0].kill();
+    cluster.sql(&format!("SELECT pg_cancel_backend(pid) {stalled}; DROP TRIGGER stall ON remit_schema"));
+    let versions = || cluster.sql("SELECT array_agg(version ORDER BY version) FROM remit_schema");
+    assert_eq!(versions(), "{1}");
+
+    start_together(&mut replicas);
+    assert_eq!(versions(), "{1,2}");
+    for replica in &replicas {
+        assert_eq!(Api::new(replica.grpc(), ADMIN_KEY).outcome(shop::refund(10)).await, "ALLOWED");
     }
 }
 

@@ -20,8 +20,14 @@ fn postgres_conforms() {
     for (number, case) in CASES.into_iter().chain(shared_cases).enumerate() {
         cluster.sql(&format!("CREATE SCHEMA case{number}"));
         let target = Target::parse(&format!("{}?options=-csearch_path%3Dcase{number}", cluster.url())).unwrap();
-        case(&|| -> Box<dyn Store> { Box::new(PostgresStore::registry(&Database::connect(&target, None).unwrap())) });
+        case(&|| -> Box<dyn Store> { Box::new(PostgresStore::registry(&Database::open(&target, None).unwrap())) });
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_page_of_events_costs_about_a_page_of_reads() {
+    crate::events::a_page_costs_about_a_page_of_reads(&Cluster::start().store());
 }
 
 fn others_hear_what_changed(open: Open<'_>) {

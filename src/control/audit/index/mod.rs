@@ -47,7 +47,8 @@ impl Index<'_> {
         let is_few = numbers.end().saturating_sub(*numbers.start()) < FEW_EVENTS;
         let segments = if is_few { BTreeMap::new() } else { self.segments(&starts)? };
         let mut candidates = order.arrange(starts).into_iter().flat_map(|start| {
-            let (mut candidates, covered) = self.listed(segments.get(&start), filter).unwrap_or((Vec::new(), start - 1));
+            let (mut candidates, covered) =
+                self.listed(segments.get(&start), filter).unwrap_or((Vec::new(), start - 1));
             candidates.retain(|number| numbers.contains(number));
             let uncovered = (covered + 1).max(*numbers.start())..=(start + EVENTS - 1).min(*numbers.end());
             candidates.extend(uncovered);

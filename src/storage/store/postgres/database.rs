@@ -4,24 +4,28 @@
 //! any way is closed and never used again, which also ends its transaction and frees its locks.
 
 use std::{
+    path::Path,
     sync::{Arc, OnceLock},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::{self, Handle};
 use tokio_postgres::{
-    AsyncMessage, Client, Config, Row,
+    AsyncMessage, Client, Row,
+    error::SqlState,
     types::{ToSql, Type},
 };
-use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::AbortOnDropHandle,
 };
 
-use super::{Target, schema};
+use super::{
+    connect::{Connector, Target, cause},
+    schema,
+};
 use crate::model::{Error, ErrorKind, Result, error::Doing};
 
 /// The longest that the database may say nothing.
@@ -63,8 +67,7 @@ impl Signal {
 
 #[derive(Clone)]
 struct Dialer {
-    config: Config,
-    tls: MakeRustlsConnect,
+    connector: Arc<Connector>,
     runtime: Handle,
     signal: Arc<Signal>,
 }
@@ -83,14 +86,8 @@ pub struct Connection {
     _socket: AbortOnDropHandle<()>,
 }
 
-/// The driver's own message is only a category, such as "db error".
 fn failure(error: &tokio_postgres::Error) -> Error {
-    let cause = match (error.as_db_error(), std::error::Error::source(error)) {
-        (Some(error), _) => error.message().to_owned(),
-        (None, Some(source)) => format!("{error}: {source}"),
-        (None, None) => error.to_string(),
-    };
-    Error::unavailable(format!("cannot use the database: {cause}"))
+    Error::unavailable(format!("cannot use the database: {}", cause(error)))
 }
 
 async fn in_time<T>(step: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
@@ -106,12 +103,14 @@ fn block_on<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
 
 impl Dialer {
     async fn dial(&self) -> Result<Connection> {
-        let (client, mut socket) = in_time(self.config.connect(self.tls.clone())).await?;
+        let (client, mut socket) = self.connector.connect().await?;
         let signal = self.signal.clone();
         let socket = self.runtime.spawn(async move {
             let mut messages = stream::poll_fn(move |context| socket.poll_message(context));
             while let Some(Ok(message)) = messages.next().await {
-                matches!(message, AsyncMessage::Notification(_)).then(|| signal.raise());
+                if let AsyncMessage::Notification(_) = message {
+                    signal.raise();
+                }
             }
         });
         let connection = Connection { client, runtime: self.runtime.clone(), _socket: AbortOnDropHandle::new(socket) };
@@ -133,15 +132,12 @@ impl Dialer {
 }
 
 impl Database {
-    /// Connects, and brings the schema up to date. `password` is for a URL that has none.
-    pub fn connect(target: &Target, password: Option<String>) -> Result<Arc<Self>> {
+    /// Connects, and brings the schema up to date. `password_file` is for a URL that has no password.
+    pub fn open(target: &Target, password_file: Option<&Path>) -> Result<Arc<Self>> {
         let runtime =
             runtime::Builder::new_current_thread().enable_all().build().doing("start the database's thread")?;
-        let mut config = target.config.clone();
-        if let Some(password) = password.filter(|_| config.get_password().is_none()) {
-            config.password(password);
-        }
-        let dialer = Dialer { config, tls: target.tls()?, runtime: runtime.handle().clone(), signal: Arc::default() };
+        let connector = Arc::new(Connector::new(target, password_file));
+        let dialer = Dialer { connector, runtime: runtime.handle().clone(), signal: Arc::default() };
         let (stop, listener) = (CancellationToken::new(), dialer.clone());
         let listening = stop.clone().run_until_cancelled_owned(async move {
             loop {
@@ -158,13 +154,20 @@ impl Database {
         Ok(Arc::new(database))
     }
 
+    /// [`Self::open`], with a password that never changes.
+    pub fn connect(target: &Target, password: Option<String>) -> Result<Arc<Self>> {
+        Self::open(&target.or_password(password), None)
+    }
+
     pub fn signal(&self) -> &Signal {
         &self.dialer.signal
     }
 
     /// `work` must leave no transaction open unless it fails.
     pub fn with<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.gone_back.get().cloned().map_or(Ok(()), Err)?;
+        if let Some(error) = self.gone_back.get() {
+            return Err(error.clone());
+        }
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|connection| !connection.client.is_closed());
         let connection = idle.map_or_else(|| block_on(&self.dialer.runtime, self.dialer.dial()), Ok)?;
         let result = work(&connection);
@@ -218,23 +221,16 @@ impl Connection {
              SELECT pg_advisory_xact_lock(hashtext('remit ' || current_schema()), hashtext('{name}'))",
             patience.as_millis()
         );
-        let give_up = std::time::Instant::now() + patience * 2;
+        let give_up = Instant::now() + patience * 2;
         loop {
-            let locked = async {
-                let is_busy = |error: &tokio_postgres::Error| {
-                    error.code() == Some(&tokio_postgres::error::SqlState::LOCK_NOT_AVAILABLE)
-                };
-                let may_retry = std::time::Instant::now() < give_up;
-                self.client
-                    .batch_execute(&begin)
-                    .await
-                    .map(|()| true)
-                    .or_else(|it| if is_busy(&it) && may_retry { Ok(false) } else { Err(it) })
-            };
-            if block_on(&self.runtime, in_time(locked))? {
-                return Ok(());
+            // The inner result is the statement's, so that a busy lock can be told from silence.
+            match block_on(&self.runtime, in_time(self.client.batch_execute(&begin).map(Ok)))? {
+                Ok(()) => return Ok(()),
+                Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) && Instant::now() < give_up => {
+                    self.run("ROLLBACK")?;
+                }
+                Err(error) => return Err(failure(&error)),
             }
-            self.run("ROLLBACK")?;
         }
     }
 }

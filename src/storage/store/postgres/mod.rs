@@ -3,16 +3,16 @@
 //! Writers take turns under an advisory lock. Each record carries the revision that last wrote it, so a replica
 //! catches up by asking for those above its own; a notification only tells it when to ask.
 
+mod connect;
 mod database;
 mod schema;
-mod target;
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use tokio_postgres::{Row, types::Type};
 
-use self::database::{CHANNEL, Connection};
-pub use self::{database::Database, target::Target};
+use self::database::{CHANNEL, Connection, Parameters};
+pub use self::{connect::Target, database::Database};
 use super::{Build, Commit, Delta, Head, Store};
 use crate::model::{Error, ErrorKind, Result};
 
@@ -137,6 +137,12 @@ impl PostgresStore {
         )
     }
 
+    fn events_where(&self, condition: &str, parameters: Parameters<'_>) -> Result<Vec<(u64, Vec<u8>)>> {
+        let statement = format!("SELECT sequence, event FROM remit_events WHERE {condition} ORDER BY sequence");
+        let read = |row: &Row| Ok((row.try_get::<_, i64>(0)?.cast_unsigned(), row.try_get(1)?));
+        self.database.with(|connection| connection.query(&statement, parameters, read))
+    }
+
     /// Forgets old heads and the deletions before them. The newest of the old stays, so that the oldest head kept is
     /// always at least [`KEPT_REVISIONS`] back once any has gone: that tells a trimmed past from a restored one.
     fn trim(&self, connection: &Connection, through: u64) -> Result<()> {
@@ -203,12 +209,11 @@ impl Store for PostgresStore {
 
     fn events(&self, numbers: RangeInclusive<u64>) -> Result<Vec<(u64, Vec<u8>)>> {
         let [first, last] = [numbers.start(), numbers.end()].map(|number| i64::try_from(*number).unwrap_or(i64::MAX));
-        self.database.with(|connection| {
-            connection.query(
-                "SELECT sequence, event FROM remit_events WHERE sequence BETWEEN $1 AND $2 ORDER BY sequence",
-                &[(&first, Type::INT8), (&last, Type::INT8)],
-                |row| Ok((row.try_get::<_, i64>(0)?.cast_unsigned(), row.try_get(1)?)),
-            )
-        })
+        self.events_where("sequence BETWEEN $1 AND $2", &[(&first, Type::INT8), (&last, Type::INT8)])
+    }
+
+    fn events_among(&self, numbers: &[u64]) -> Result<Vec<(u64, Vec<u8>)>> {
+        let numbers: Vec<_> = numbers.iter().map(|number| number.cast_signed()).collect();
+        self.events_where("sequence = ANY($1)", &[(&numbers, Type::INT8_ARRAY)])
     }
 }

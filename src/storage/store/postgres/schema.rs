@@ -8,7 +8,9 @@ use super::database::Connection;
 use crate::{model::Result, storage::store::check_format};
 
 /// Migration `n` leads to version `n + 1`. One that has been released never changes.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[TABLES, EXCEPTIONS_NAME_WHAT_THEY_LIFT];
+
+const TABLES: &str = "
     -- The recent heads of each space: the registry's, and the ledger's.
     CREATE TABLE remit_revisions (
         space text NOT NULL, revision bigint NOT NULL, stamp bigint NOT NULL, events bigint NOT NULL, hash bytea NOT NULL,
@@ -21,7 +23,12 @@ const MIGRATIONS: &[&str] = &["
     );
     CREATE INDEX remit_records_by_revision ON remit_records (space, revision);
     CREATE TABLE remit_events (sequence bigint PRIMARY KEY, event bytea NOT NULL);
-"];
+";
+
+/// No table changes, but records mean something else, so a replica that knows only version 1 must stop. It checks the
+/// version in every read, and under the lock of every write. The records themselves are rewritten afterwards, by an
+/// ordinary write that any later start repeats if it did not happen.
+const EXCEPTIONS_NAME_WHAT_THEY_LIFT: &str = "";
 
 pub const VERSION_QUERY: &str = "SELECT coalesce(max(version), 0) FROM remit_schema";
 
@@ -29,7 +36,7 @@ pub fn check_version(found: i32) -> Result<()> {
     check_format("the database", found.unsigned_abs(), MIGRATIONS.len() as u32)
 }
 
-/// Under a lock and in one transaction, so that replicas may start together.
+/// Under a lock and in one transaction, so that replicas may start together, and one that is killed changes nothing.
 pub fn migrate(connection: &Connection) -> Result<()> {
     connection.begin_locked("schema", Duration::from_secs(30))?;
     // Asked first, since even `IF NOT EXISTS` needs the right to create, which a role may have only for upgrades.
