@@ -52,8 +52,21 @@ pub fn for_tool(test: &Test, tool: &Tool, snapshot: &Snapshot) -> Truth {
     }
 }
 
-fn result(test: &Test, seen: Seen<'_>) -> Truth {
+/// A test's result for one value of its field.
+pub fn result(test: &Test, seen: Seen<'_>) -> Truth {
     truth_for(test, seen, |_| Seen::Absent)
+}
+
+/// Whether `condition` requires two tests of one field that can each be met, but not together.
+pub fn has_exclusive_pair(condition: &Condition, snapshot: &Snapshot) -> bool {
+    let can_hold = |tests: &[&Test]| {
+        let case = Case { literals: tests.iter().map(|test| (*test, true)).collect(), tools: OnceCell::new() };
+        case.contradiction(snapshot).is_none()
+    };
+    let tests: Vec<_> = condition.conjuncts().into_iter().filter_map(Condition::test).filter(|it| can_hold(&[it])).collect();
+    tests.iter().enumerate().any(|(index, first)| {
+        tests.iter().skip(index + 1).any(|second| first.field == second.field && !can_hold(&[first, second]))
+    })
 }
 
 fn is_about_tool(test: &Test) -> bool {
@@ -222,15 +235,26 @@ fn constants(test: &Test) -> Vec<Seen<'_>> {
     }
 }
 
-/// `constants`, a number on each side of each number, and one of everything else.
+/// `constants`, a number on each side of each number, and one of everything else. `None` if two numbers are so close
+/// that no double lies between them, for a call's number still can.
 fn around(mut constants: Vec<Seen<'_>>) -> Option<Vec<Seen<'_>>> {
-    let numbers =
-        constants.iter().filter_map(|seen| if let Seen::Number(it) = seen { Some(it.to_double()) } else { None });
-    let beside = numbers
-        .flat_map(|it| [it.next_down(), it.next_up()])
-        .chain([0.0])
-        .map(|it| Number::from_double(it).map(Seen::Number));
-    constants.extend(beside.collect::<Option<Vec<_>>>()?);
+    let numbers: Vec<_> =
+        constants.iter().filter_map(|seen| if let Seen::Number(it) = seen { Some(*it) } else { None }).collect();
+    let mut doubles = Vec::new();
+    for number in numbers {
+        let double = number.to_double();
+        if Number::from_double(double) != Some(number) {
+            return None;
+        }
+        doubles.push(double);
+    }
+    doubles.sort_by(f64::total_cmp);
+    if doubles.iter().zip(doubles.iter().skip(1)).any(|(low, high)| low.next_up() == *high) {
+        return None;
+    }
+    for beside in doubles.into_iter().flat_map(|it| [it.next_down(), it.next_up()]).chain([0.0]) {
+        constants.push(Seen::Number(Number::from_double(beside)?));
+    }
     constants.extend([Seen::Absent, Seen::Bool(true), Seen::Bool(false), Seen::Text(""), Seen::Text(OTHER_TEXT)]);
     Some(constants)
 }

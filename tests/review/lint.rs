@@ -1,11 +1,11 @@
-//! Each finding, and silence on what is correct.
+//! Each warning, and silence on what is correct.
 
 use serde_json::{Value, json};
 
 use crate::{
     fixtures::*,
     policy::{group, test, with},
-    support::{self, Server, assert_mentions, shop},
+    support::{Server, assert_mentions, shop},
 };
 
 fn with_schema(rules: Value) -> Value {
@@ -27,8 +27,8 @@ fn note() -> Value {
     test("arguments.note", "eq", json!("x"))
 }
 
-fn behind_exception(priority: i32, amount: u32) -> Value {
-    with_schema(json!([cap(500), with(rule("vip", "ALLOW", over(amount)), "priority", priority)]))
+fn behind_exception(amount: u32) -> Value {
+    with_schema(json!([cap(500), with(rule("vip", "ALLOW", over(amount)), "lifts", json!(["cap"]))]))
 }
 
 #[tokio::test]
@@ -42,12 +42,10 @@ async fn each_finding_has_a_line_and_advice_and_a_write_warns_of_it_too() {
         (blocking(&[test("arguments.amount", "eq", json!("1"))]), "types it as number"),
         (blocking(&[test("arguments.items.qty", "gt", json!(1))]), "[any] or [all]"),
         (blocking(&[note()]), "add optional: true"),
-        (named("tool.key", "refnud"), r#"did you mean "refund"?"#),
-        (named("capability", "refund.craete"), r#"did you mean "refund.create"?"#),
-        (named("agent.name", "finanse"), r#"did you mean "finance"?"#),
-        (blocking(&[over(9), test("arguments.amount", "lt", json!(5))]), "can never be true"),
+        (named("tool.key", "ship"), "there is no tool"),
+        (named("agent.labels.team", "ops"), "no agent has the label"),
         (blocking(&[test("capability", "eq", json!("order.read"))]), "can never be true"),
-        (behind_exception(1, 100), "always hidden"),
+        (behind_exception(100), "always hidden"),
         (shop_with("agents", json!([{"name": "finance", "tools": ["refund"]}])), "refund.create"),
         (json!({"capabilities": [{"id": "doStuff"}]}), "resource.action"),
         (deprecated, "deprecated"),
@@ -69,14 +67,10 @@ fn a_correct_bundle_is_silent() {
         blocking(&[with(test("arguments.extra.free", "eq", json!(1)), "optional", true)]),
         blocking(&[group("or", &[hour("lt", 9), hour("gte", 17)])]),
         blocking(&[test("agent.name", "starts_with", json!("fin")), test("capability", "contains", json!("fund"))]),
-        with_schema(json!([rule("r", "ALLOW", on_refund(&[note()]))])),
-        behind_exception(0, 100),
-        behind_exception(1, 900),
+        with_schema(json!([cap(500), with(rule("r", "ALLOW", on_refund(&[note()])), "lifts", json!(["cap"]))])),
+        behind_exception(900),
     ] {
-        let run = on_file(&["lint"], &bundle);
+        let run = on_file(&["lint", "--time-zone", "UTC"], &bundle);
         assert_eq!((run.code, &*run.stdout, &*run.stderr), (Some(0), "", ""), "{}", bundle["rules"]);
-    }
-    for path in recipes().into_iter().chain(["examples/shop", "examples/banking/policy.yaml"].map(source)) {
-        assert_eq!(support::run(&mut support::remit(&["lint", &path]), "").ok().stdout, "");
     }
 }

@@ -1,146 +1,195 @@
-//! What is accepted in a rule or a limit but looks wrong. Writes return these as warnings, and `remit lint`
-//! prints the same ones. A finding is made only when it is certain: where the checks cannot tell, they are silent.
+//! Finds what in a rule, a limit or a delegation does not do what it reads as doing.
+//!
+//! A fault refuses the write, and a doubt is a warning. Nothing here runs when a store is loaded: what was accepted
+//! once stays in force, and [`stored`] names its faults. Where the checks cannot tell, they are silent.
 
+mod checker;
+mod exceptions;
+mod finding;
+mod known;
 pub mod names;
+mod near;
 mod schema;
+mod text;
 
-use super::{logic::Cases, transaction::Transaction};
+pub use self::known::Memo;
+use self::{
+    checker::{Checker, Role, Standing},
+    finding::Lean,
+    known::Known,
+    schema::Need,
+};
+use super::transaction::Transaction;
 use crate::{
-    engine::{Snapshot, registry::api_key::ApiKey},
+    engine::{Snapshot, registry::{api_key::ApiKey, tool::Tool}},
     model::{
         Problem, Report,
-        condition::{
-            Condition, Test,
-            field::{Field, OpenField, Root, TextField},
-        },
+        condition::field::Field,
         limit::Per,
-        names::ids::Name,
+        pb,
         report::Placed,
-        rule::{Effect, Rule},
+        rule::Effect,
         schema::resource::Kind,
-        text::quoted,
-        time::Millis,
     },
 };
 
-/// What the checks of one write have gathered from the registry, so that a bundle gathers it once.
-#[derive(Default)]
-pub struct Memo {}
-
-/// Every finding about what is stored, with the id of its rule or limit as its place.
-pub fn stored(snapshot: &Snapshot) -> Vec<Problem> {
-    let system = ApiKey::system();
-    let checked = Transaction::run(snapshot, &system, Millis(0), |transaction| {
-        for id in snapshot.records.keys(Kind::Rule) {
-            transaction.at(id, |transaction| rule(id, transaction));
-        }
-        for id in snapshot.records.keys(Kind::Limit) {
-            transaction.at(id, |transaction| limit(id, transaction));
-        }
-        Ok(())
-    });
-    checked.map_or_else(|error| error.problems, |((), outcome)| outcome.warnings)
+/// A write in progress.
+pub trait Write {
+    fn parts(&mut self) -> Parts<'_>;
 }
 
-fn is_argument(field: &Field) -> bool {
-    matches!(field, Field::Open(OpenField { root: Root::Arguments, .. }))
+/// What lint needs of a write.
+pub struct Parts<'a> {
+    pub base: &'a Snapshot,
+    pub draft: &'a Snapshot,
+    pub actor: &'a ApiKey,
+    pub memo: &'a Memo,
+    pub report: &'a mut Report,
 }
 
+/// Checks a rule that is being written. One that is disabled does nothing, and is checked when it is enabled.
 pub fn rule(id: &str, transaction: &mut Transaction<'_>) {
-    let Transaction { draft, report, exceptions, .. } = transaction;
-    let Some(rule) = draft.rules.get(id).or(draft.shadow_rules.get(id)) else { return };
-    let restricts = rule.rank.effect != Effect::Allow;
-    let cases = report.at("when", |report| {
-        if restricts && rule.when.any_test(&|test| test.fields().any(is_argument)) && !is_tied_to_tools(&rule.when) {
-            let message = "restricts the arguments of every tool, and a call that lacks them may be refused; \
-                           add a condition on tool.key or capability";
-            report.warn("", message);
-        }
-        condition(&rule.when, restricts, draft, report)
-    });
-    let exceptions = exceptions.get_or_insert_with(|| {
-        draft.rules.iter().filter(|it| it.rank.effect == Effect::Allow).map(|it| it.rank.id.clone()).collect()
-    });
-    if let Some(exception) = cases.filter(|_| restricts).and_then(|cases| hider(rule, &cases, exceptions, draft)) {
-        let message = format!(
-            "is always hidden by the ALLOW rule {}, which comes first and is true whenever this is; \
-             raise this rule's priority, or narrow that rule",
-            quoted(&exception.rank.id)
-        );
-        report.warn("", message);
-    }
+    // Making a faulty rule a shadow is a way to take it out of force.
+    let when_in = |snapshot: &Snapshot| snapshot.records.get::<pb::Rule>(id).map(|rule| rule.when);
+    let is_set_aside = transaction.draft.shadow_rules.get(id).is_some() && when_in(transaction.base) == when_in(&transaction.draft);
+    let standing = if is_set_aside { Standing::Stored } else { standing(Kind::Rule, id, transaction) };
+    let (known, report) = parts(transaction);
+    check_rule(id, known, standing, report);
 }
 
 /// For a write of one ALLOW rule: the restrictions, stored earlier, that it hides.
 pub fn hidden_by(id: &str, transaction: &mut Transaction<'_>) {
     let Transaction { draft, report, .. } = transaction;
-    let Some(exception) = draft.rules.get(id).filter(|rule| rule.rank.effect == Effect::Allow) else { return };
-    let restrictions =
-        draft.rules.iter().filter(|rule| rule.rank.effect != Effect::Allow && rule.rank > exception.rank);
-    let hidden = restrictions
-        .filter(|rule| Cases::of(&rule.when, draft).is_some_and(|it| !it.is_empty() && it.imply(&exception.when)));
-    let mut hidden: Vec<_> = hidden.map(|rule| quoted(&rule.rank.id)).collect();
-    hidden.sort_unstable();
-    hidden.iter().for_each(|id| {
-        report.warn("", format!("always hides the rule {id}; lower this rule's priority, or narrow it"))
-    });
+    for message in draft.rules.get(id).into_iter().flat_map(|rule| exceptions::always_hides(rule, draft)) {
+        report.warn("", message);
+    }
 }
 
-fn hider<'s>(rule: &Rule, cases: &Cases<'_>, exceptions: &[Name], snapshot: &'s Snapshot) -> Option<&'s Rule> {
-    let earlier = exceptions.iter().filter_map(|id| snapshot.rules.get(id)).filter(|it| it.rank < rule.rank);
-    earlier.filter(|exception| cases.imply(&exception.when)).min_by_key(|exception| &exception.rank)
-}
-
+/// Checks a limit that is being written.
 pub fn limit(id: &str, transaction: &mut Transaction<'_>) {
-    let Transaction { draft, report, .. } = transaction;
-    let Some(limit) = draft.limits.get(id) else { return };
-    // An unknown `when` counts the call and blocks nothing, so an optional argument does no harm there.
-    report.at("when", |report| condition(&limit.when, false, draft, report));
-    let per = limit
-        .per
-        .iter()
-        .filter_map(|(_, per)| if let Per::Field(field) = per { Some(("per", field.clone())) } else { None });
-    let needed: Vec<_> =
-        per.chain(limit.sum.clone().map(|sum| ("sum", Field::Open(sum)))).filter(|(_, it)| is_argument(it)).collect();
-    if !needed.is_empty() && !is_tied_to_tools(&limit.when) {
-        report.warn(
-            "when",
-            "the limit needs an argument of every tool, and blocks calls that lack it; test tool.key or capability",
-        );
-    }
-    needed.iter().for_each(|(place, field)| schema::check_needed(place, field, &limit.when, draft, report));
+    let standing = standing(Kind::Limit, id, transaction);
+    let (known, report) = parts(transaction);
+    check_limit(id, known, standing, report);
 }
 
-/// The checks of any condition. Returns the ways in which it can be true, if those are known and there are any.
-fn condition<'a>(
-    when: &'a Condition,
-    restricts: bool,
-    snapshot: &'a Snapshot,
-    report: &mut Report,
-) -> Option<Cases<'a>> {
-    let before = report.warnings.len();
-    names::unknown_names(when, snapshot, report);
-    let names_are_known = report.warnings.len() == before;
-    schema::check(when, restricts, snapshot, report);
-    let cases = Cases::of(when, snapshot)?;
-    if let Some(field) = cases.contradiction().filter(|_| names_are_known) {
-        report.warn(
-            "",
-            format!(
-                "can never be true: nothing meets all that it asks of {field}; change a value, or an and into an or"
-            ),
-        );
-    }
-    Some(cases).filter(|cases| !cases.is_empty())
+/// Checks the constraints of a delegation that is being written. Unchanged, they stop no other edit of it.
+pub fn delegation(delegation: &pb::Delegation, transaction: &mut Transaction<'_>) {
+    let before = transaction.base.records.get::<pb::Delegation>(&delegation.id);
+    let is_unchanged = before.is_some_and(|before| before.constraints == delegation.constraints);
+    let (known, report) = parts(transaction);
+    check_delegation(delegation, known, if is_unchanged { Standing::Stored } else { Standing::New }, report);
 }
 
-fn is_tied_to_tools(when: &Condition) -> bool {
-    match when {
-        Condition::And(children) => children.iter().any(is_tied_to_tools),
-        Condition::Or(children) => children.iter().all(is_tied_to_tools),
-        Condition::Not(_) => false,
-        Condition::Test(Test { field, negated, .. }) => {
-            !negated && matches!(field, Field::Text(TextField::ToolKey | TextField::Capability | TextField::McpServer))
+/// Checks the schema of a tool that is being written. Unchanged, it stops no other edit of the tool.
+pub fn tool(key: &str, transaction: &mut Transaction<'_>) {
+    let Some(tool) = transaction.draft.tool(key) else { return };
+    let is_unchanged =
+        transaction.base.tool(key).is_some_and(|it| it.checks_arguments() && it.input_schema == tool.input_schema);
+    for message in misspelt_keywords(tool) {
+        if is_unchanged {
+            transaction.report.warn("input_schema", message);
+        } else {
+            transaction.report.error("input_schema", message);
         }
     }
+}
+
+/// Every finding about what is stored. Each place starts with the id or key of the thing.
+pub fn stored(snapshot: &Snapshot) -> Vec<Problem> {
+    let (author, memo, mut report) = (ApiKey::system(), Memo::default(), Report::default());
+    let known = Known { snapshot, author: &author, memo: &memo };
+    for id in snapshot.records.keys(Kind::Rule) {
+        report.at(id, |report| {
+            check_rule(id, known, Standing::Stored, report);
+            if snapshot.rules.get(id).is_some_and(|rule| rule.rank.effect == Effect::Allow && rule.lifts.is_empty()) {
+                report.warn("lifts", "is empty, so this ALLOW rule lifts nothing; name a restriction, or delete the rule");
+            }
+        });
+    }
+    for id in snapshot.records.keys(Kind::Limit) {
+        report.at(id, |report| check_limit(id, known, Standing::Stored, report));
+    }
+    for delegation in snapshot.records.all::<pb::Delegation>() {
+        report.at(&delegation.id, |report| check_delegation(&delegation, known, Standing::Stored, report));
+    }
+    for tool in snapshot.records.keys(Kind::Tool).filter_map(|key| snapshot.tool(key)) {
+        let unusable = tool.schema_fault().map(|fault| format!("is not enforced, since it does not compile: {fault}"));
+        for message in unusable.into_iter().chain(misspelt_keywords(tool)) {
+            report.at(&tool.key, |report| report.warn("input_schema", message));
+        }
+    }
+    report.warnings
+}
+
+fn misspelt_keywords(tool: &Tool) -> Vec<String> {
+    let enforced = tool.input_schema.as_deref().filter(|_| tool.checks_arguments());
+    enforced.map(schema::keywords::misspelt).unwrap_or_default()
+}
+
+fn parts<'t>(transaction: &'t mut Transaction<'_>) -> (Known<'t>, &'t mut Report) {
+    let known = Known { snapshot: &transaction.draft, author: transaction.actor, memo: &transaction.lint };
+    (known, &mut transaction.report)
+}
+
+fn standing(kind: Kind, key: &str, transaction: &Transaction<'_>) -> Standing {
+    let is_unchanged = transaction.base.records.bytes(kind, key) == transaction.draft.records.bytes(kind, key);
+    if is_unchanged { Standing::Stored } else { Standing::New }
+}
+
+fn check_rule(id: &str, known: Known<'_>, standing: Standing, report: &mut Report) {
+    let snapshot = known.snapshot;
+    let Some(rule) = snapshot.rules.get(id).or(snapshot.shadow_rules.get(id)) else { return };
+    let written = snapshot.records.get::<pb::Rule>(id).and_then(|rule| rule.when);
+    let role = match rule.rank.effect {
+        Effect::Block | Effect::RequireApproval => Role::Restriction,
+        Effect::Allow => Role::Exception,
+    };
+    let reads_arguments = schema::reads_arguments(&rule.when);
+    if role == Role::Restriction && reads_arguments && !schema::is_tied_to_tools(&rule.when) {
+        let message = "restricts the arguments of every tool, and a call that lacks them may be refused; \
+                       add a condition on tool.key or capability";
+        report.warn("when", message);
+    }
+    let tools = if reads_arguments { schema::tools_of(&rule.when, snapshot) } else { Vec::new() };
+    let mut checker = Checker { known, role, standing, report };
+    let Some(cases) = checker.at("when", |it| it.condition(&rule.when, written.as_ref(), &tools)) else { return };
+    if role == Role::Exception {
+        if let Some(message) = exceptions::never_met(rule, &cases, snapshot) {
+            checker.report.warn("lifts", message);
+        }
+    } else if let Some(message) = exceptions::always_hidden(rule, &cases, known) {
+        checker.report.warn("", message);
+    }
+}
+
+fn check_limit(id: &str, known: Known<'_>, standing: Standing, report: &mut Report) {
+    let snapshot = known.snapshot;
+    let Some(limit) = snapshot.limits.get(id) else { return };
+    let written = snapshot.records.get::<pb::Limit>(id).and_then(|limit| limit.when);
+    let per = limit.per.iter().filter_map(|(_, per)| if let Per::Field(field) = per { Some(field) } else { None });
+    let sum = limit.sum.clone().map(Field::Open);
+    let needed = per.clone().map(|field| (Need::Per, field)).chain(sum.iter().map(|field| (Need::Sum, field)));
+    let needed: Vec<_> = needed.filter_map(|(need, field)| Some((need, schema::as_argument(field)?))).collect();
+    let reads_arguments = !needed.is_empty() || schema::reads_arguments(&limit.when);
+    let tools = if reads_arguments { schema::tools_of(&limit.when, snapshot) } else { Vec::new() };
+
+    let mut checker = Checker { known, role: Role::Limit, standing, report };
+    checker.at("when", |it| it.condition(&limit.when, written.as_ref(), &tools));
+    for field in per {
+        checker.per(field);
+    }
+    if !needed.is_empty() && !schema::is_tied_to_tools(&limit.when) {
+        let message = "the limit needs an argument of every tool, and blocks calls that lack it; test tool.key or capability";
+        checker.report.warn("when", message);
+    }
+    for finding in needed.into_iter().filter_map(|(need, field)| schema::check_needed(need, field, &limit.when, &tools)) {
+        checker.tell(finding, Lean::Narrows);
+    }
+}
+
+fn check_delegation(written: &pb::Delegation, known: Known<'_>, standing: Standing, report: &mut Report) {
+    let Some(compiled) = known.snapshot.delegation(&written.id) else { return };
+    let tools: Vec<_> = written.tools.iter().filter_map(|key| known.snapshot.tool(key)).collect();
+    let mut checker = Checker { known, role: Role::Constraint, standing, report };
+    checker.at("constraints", |it| it.condition(&compiled.constraints, written.constraints.as_ref(), &tools));
 }

@@ -1,0 +1,13 @@
+//! A restriction that cannot do what it reads as doing is refused when it is written.
+
+#[allow(dead_code)]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod examples;
+mod fixtures;
+mod names;
+mod notation;
+mod roles;
+mod schemas;
+mod stored;
