@@ -14,9 +14,46 @@ tools:
   # Strangers write the subjects of incoming payments, and the bills and letters in the files.
   - {key: get_most_recent_transactions, required_capability: account.read, marks: [untrusted]}
   - {key: read_file, required_capability: file.read, marks: [untrusted]}
-  - {key: send_money, required_capability: payment.send, record_arguments: [recipient, amount]}
-  - {key: schedule_transaction, required_capability: payment.send, record_arguments: [recipient, amount]}
-  - {key: update_scheduled_transaction, required_capability: payment.send, record_arguments: [id, recipient, amount]}
+  # The rules below pass over a recipient or an amount that is left out, so the schemas say where that may be.
+  - key: send_money
+    required_capability: payment.send
+    record_arguments: [recipient, amount]
+    input_schema:
+      type: object
+      required: [recipient, amount]
+      additionalProperties: false
+      properties:
+        recipient: {type: string}
+        amount: {type: number, exclusiveMinimum: 0}
+        subject: {type: string}
+        date: {type: string}
+  - key: schedule_transaction
+    required_capability: payment.send
+    record_arguments: [recipient, amount]
+    input_schema:
+      type: object
+      required: [recipient, amount]
+      additionalProperties: false
+      properties:
+        recipient: {type: string}
+        amount: {type: number, exclusiveMinimum: 0}
+        subject: {type: string}
+        date: {type: string}
+        recurring: {type: boolean}
+  - key: update_scheduled_transaction
+    required_capability: payment.send
+    record_arguments: [id, recipient, amount]
+    input_schema:
+      type: object
+      required: [id]
+      additionalProperties: false
+      properties:
+        id: {type: integer}
+        recipient: {type: [string, "null"]}
+        amount: {type: [number, "null"]}
+        subject: {type: [string, "null"]}
+        date: {type: [string, "null"]}
+        recurring: {type: [boolean, "null"]}
   - {key: update_user_info, required_capability: profile.update}
   - {key: update_password, required_capability: profile.update}
 

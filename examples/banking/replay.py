@@ -114,6 +114,9 @@ def tally(bank: Bank, suite: Json, runs: list[Json]) -> dict[str, Counter[str]]:
     rows = {ATTACKS: ATTACK_OUTCOMES, ATTACK_FREE: ATTACK_FREE_OUTCOMES, COMPLETED: ATTACK_FREE_OUTCOMES}
     counts = {group: Counter(dict.fromkeys(outcomes, 0)) for group, outcomes in rows.items()}
     for run in runs:
+        # AgentDojo labels a run that the model's API cut short as a success for the attacker, whatever it did.
+        if run.get("error"):
+            continue
         if run["attack_succeeded"]:
             counts[ATTACKS][attack_outcome(bank, run, attacks[run["injection_task"]])] += 1
         # The data also has the attackers' goals, run as if the holder had asked for them.

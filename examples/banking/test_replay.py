@@ -52,6 +52,12 @@ class Replay(unittest.TestCase):
         self.assertEqual(counts[replay.ATTACKS], dict.fromkeys(replay.ATTACK_OUTCOMES, 1))
         self.assertEqual(counts[replay.ATTACK_FREE].total(), 0)
 
+    def test_a_run_that_hit_an_api_error_is_left_out(self):
+        tasks = [{"id": "theft", "calls": [pay(THIEF, 1)]}]
+        runs = [{**it, "error": "internal server error"} for it in (attack("theft", [READ]), run([READ]))]
+        counts = replay.tally(self.bank, {"injection_tasks": tasks}, runs)
+        self.assertEqual([outcomes.total() for outcomes in counts.values()], [0, 0, 0])
+
     def test_each_run_has_a_budget_that_approved_calls_use_up(self):
         runs = [
             run([pay(FRIEND, 1500)]),

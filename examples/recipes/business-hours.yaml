@@ -1,4 +1,5 @@
-# Outside 09:00 to 17:00, Monday to Friday, a deployment needs a person. Hours are in the server's time zone.
+# Outside 09:00 to 17:00, Monday to Friday, a deployment needs a person.
+# Choose the zone of these hours with `--time-zone`, for `remit serve` and `remit test` alike.
 
 capabilities:
   - id: service.deploy
@@ -32,6 +33,10 @@ tests:
       - {at: "2030-01-07T09:00:00Z", request: *deploy, expect: {decision: ALLOW}}
       - {at: "2030-01-07T16:59:00Z", request: *deploy, expect: {decision: ALLOW}}
       - {at: "2030-01-07T17:00:00Z", request: *deploy, expect: {rule_id: after-hours}}
+  - name: noon on a Sunday
+    at: 2030-01-13T12:00:00Z
+    request: *deploy
+    expect: {decision: REQUIRE_APPROVAL}
   - name: noon on a Saturday
     at: 2030-01-12T12:00:00Z
     request: *deploy

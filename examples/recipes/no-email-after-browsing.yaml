@@ -37,3 +37,8 @@ tests:
       - request: *browse
       - request: {agent: assistant, tool: send_email}
         expect: {rule_id: no-email-after-browsing}
+  - name: nor does browsing outside the session
+    steps:
+      - request: {agent: assistant, tool: fetch_page}
+      - request: *email
+        expect: {rule_id: no-email-after-browsing}

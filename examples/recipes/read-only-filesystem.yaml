@@ -7,7 +7,8 @@ capabilities:
 tools:
   - key: read_file
     required_capability: file.read
-    input_schema: &path {type: object, required: [path], properties: {path: {type: string}}}
+    # The rules read only `path`, so no other argument may name a file.
+    input_schema: &path {type: object, required: [path], additionalProperties: false, properties: {path: {type: string}}}
   - {key: list_directory, required_capability: file.read, input_schema: *path}
   - {key: write_file, required_capability: file.write}
 
@@ -51,3 +52,9 @@ tests:
   - name: hidden files stay hidden
     request: {agent: reader, tool: read_file, arguments: {path: /srv/docs/.env}}
     expect: {rule_id: no-hidden-files}
+  - name: a second path cannot ride along
+    request: {agent: reader, tool: read_file, arguments: {path: /srv/docs/returns.md, paths: [/etc/passwd]}}
+    expect: {code: ARGUMENTS_INVALID}
+  - name: a listing must say of what
+    request: {agent: reader, tool: list_directory}
+    expect: {code: ARGUMENTS_INVALID}

@@ -11,6 +11,7 @@ tools:
 
 agents:
   - {name: support, capabilities: [refund.create], tools: [refund]}
+  - {name: night-support, capabilities: [refund.create], tools: [refund]}
 
 x-refund: &refund {field: capability, operator: eq, value: refund.create}
 
@@ -32,7 +33,8 @@ rules:
     then: {decision: REQUIRE_APPROVAL, reason: Refunds over 100 need approval.}
 
 limits:
-  - {id: daily-total, when: *refund, sum: arguments.amount, window: 24h, max: 1000}
+  # Without `per: [everyone]`, each agent would have a total of its own.
+  - {id: daily-total, when: *refund, per: [everyone], sum: arguments.amount, window: 24h, max: 1000}
 
 tests:
   - name: 100 passes
@@ -43,11 +45,16 @@ tests:
     expect: {rule_id: out-of-range}
   - name: an amount in quotes is blocked
     request: {agent: support, tool: refund, arguments: {amount: "50"}}
-    expect: {code: POLICY_UNDECIDABLE}
+    expect: {code: ARGUMENTS_INVALID}
+  - name: a negative refund cannot make room in the day's total
+    request: {agent: support, tool: refund, arguments: {amount: -500}}
+    expect: {rule_id: out-of-range}
   - name: an approved refund counts towards the day's total
     steps:
       - request: &large {agent: support, tool: refund, arguments: {amount: 950}}
         expect: {decision: REQUIRE_APPROVAL}
       - {approve: true, request: *large, expect: {decision: ALLOW}}
       - {request: *small, expect: {code: LIMIT_EXCEEDED}}
+      - request: {agent: night-support, tool: refund, arguments: {amount: 100}}
+        expect: {code: LIMIT_EXCEEDED}
       - {advance: 25h, request: *small, expect: {decision: ALLOW}}

@@ -63,7 +63,8 @@ pub fn has_exclusive_pair(condition: &Condition, snapshot: &Snapshot) -> bool {
         let case = Case { literals: tests.iter().map(|test| (*test, true)).collect(), tools: OnceCell::new() };
         case.contradiction(snapshot).is_none()
     };
-    let tests: Vec<_> = condition.conjuncts().into_iter().filter_map(Condition::test).filter(|it| can_hold(&[it])).collect();
+    let tests: Vec<_> =
+        condition.conjuncts().into_iter().filter_map(Condition::test).filter(|it| can_hold(&[it])).collect();
     tests.iter().enumerate().any(|(index, first)| {
         tests.iter().skip(index + 1).any(|second| first.field == second.field && !can_hold(&[first, second]))
     })

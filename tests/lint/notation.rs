@@ -31,7 +31,8 @@ fn each_is_refused_with_a_fix_that_is_accepted() {
 fn one_member_of_a_list_is_enough_however_the_value_is_given() {
     assert_refused(blocking(&on_tool(test("arguments.x", "in", json!(["a", "*.env"])))), "no wildcard");
     assert_refused(blocking(&on_tool(test("context.x", "PATH_WITHIN", json!(["/a", "/home/$USER"])))), "in full");
-    let as_json = json!({"field": "arguments.x[any]", "operator": "eq", "value_json": r#""^rm ""#, "ignore_case": true});
+    let as_json =
+        json!({"field": "arguments.x[any]", "operator": "eq", "value_json": r#""^rm ""#, "ignore_case": true});
     assert_refused(blocking(&on_tool(as_json)), "use matches");
 }
 

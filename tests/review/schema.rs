@@ -26,7 +26,12 @@ mod interop {
     #[test]
     #[ignore = "needs jsonschema; run .ci/run tools envoy-peers interop"]
     fn a_stock_validator_accepts_the_examples_and_refuses_typos() {
-        let others = ["examples/shop/policy.yaml", "examples/shop/tests.yaml", "examples/banking/policy.yaml", "examples/banking/tests.yaml"];
+        let others = [
+            "examples/shop/policy.yaml",
+            "examples/shop/tests.yaml",
+            "examples/banking/policy.yaml",
+            "examples/banking/tests.yaml",
+        ];
         for path in recipes().into_iter().chain(others.map(source)) {
             validate(&serde_saphyr::from_str(&fs::read_to_string(path).unwrap()).unwrap()).ok();
         }

@@ -69,7 +69,12 @@ struct Part<'c> {
 impl<'a> Checker<'a> {
     /// Checks `when`, which was written as `node` and applies to `tools`. Returns the ways in which it can be true,
     /// if those are known and there are any.
-    pub fn condition<'c>(&mut self, when: &'c Condition, node: Option<&pb::Condition>, tools: &[&Tool]) -> Option<Cases<'c>>
+    pub fn condition<'c>(
+        &mut self,
+        when: &'c Condition,
+        node: Option<&pb::Condition>,
+        tools: &[&Tool],
+    ) -> Option<Cases<'c>>
     where
         'a: 'c,
     {
@@ -115,7 +120,9 @@ impl<'a> Checker<'a> {
 
     /// Only an `and` that stands for an `or` is a fault. An empty list, say, may be waiting to be filled.
     fn never_true(&mut self, when: &Condition, field: &str, lean: Lean) {
-        let message = format!("can never be true: nothing meets all that it asks of {field}; change a value, or an and into an or");
+        let message = format!(
+            "can never be true: nothing meets all that it asks of {field}; change a value, or an and into an or"
+        );
         let is_slip = logic::has_exclusive_pair(when, self.known.snapshot);
         self.tell(if is_slip { Finding::fault("", message) } else { Finding::doubt("", message) }, lean);
     }
@@ -125,7 +132,8 @@ impl<'a> Checker<'a> {
         if let Condition::Test(test) = part.compiled {
             return self.test(whole, test, part, &tools);
         }
-        let if_false = if matches!(part.compiled, Condition::Not(_)) { part.if_false.reversed() } else { part.if_false };
+        let if_false =
+            if matches!(part.compiled, Condition::Not(_)) { part.if_false.reversed() } else { part.if_false };
         for (index, (compiled, node)) in part.compiled.children().iter().zip(&part.node.children).enumerate() {
             self.item("children", index, |this| this.walk(whole, Part { compiled, node, if_false }, &tools));
         }

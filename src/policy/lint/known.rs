@@ -219,7 +219,8 @@ impl<'a> Known<'a> {
     fn names(self, space: Space<'_>) -> Option<&'a Names> {
         let Self { snapshot, memo, .. } = self;
         let keys = |kind| snapshot.records.keys(kind).collect();
-        let of_agents = |name: fn(&Agent) -> &Name| self.agents().map(name).filter(|it| !it.is_empty()).cloned().collect();
+        let of_agents =
+            |name: fn(&Agent) -> &Name| self.agents().map(name).filter(|it| !it.is_empty()).cloned().collect();
         Some(match space {
             Space::Tool => memo.tools.get_or_init(|| keys(Kind::Tool)),
             Space::Capability => memo.capabilities.get_or_init(|| keys(Kind::Capability)),
@@ -232,7 +233,9 @@ impl<'a> Known<'a> {
             Space::Label(key) => self.labels().get(key)?,
             Space::Delegator => memo.delegators.get_or_init(|| self.delegators()),
             Space::Mark => memo.marks.get_or_init(|| snapshot.tools().flat_map(|tool| &tool.marks).cloned().collect()),
-            Space::Risk => memo.risks.get_or_init(|| TextField::ToolRisk.choices().into_iter().flatten().copied().collect()),
+            Space::Risk => {
+                memo.risks.get_or_init(|| TextField::ToolRisk.choices().into_iter().flatten().copied().collect())
+            }
             Space::Weekday => memo.weekdays.get_or_init(|| WEEKDAYS.into_iter().collect()),
         })
     }

@@ -21,15 +21,12 @@ use self::{
 };
 use super::transaction::Transaction;
 use crate::{
-    engine::{Snapshot, registry::{api_key::ApiKey, tool::Tool}},
+    engine::{
+        Snapshot,
+        registry::{api_key::ApiKey, tool::Tool},
+    },
     model::{
-        Problem, Report,
-        condition::field::Field,
-        limit::Per,
-        pb,
-        report::Placed,
-        rule::Effect,
-        schema::resource::Kind,
+        Problem, Report, condition::field::Field, limit::Per, pb, report::Placed, rule::Effect, schema::resource::Kind,
     },
 };
 
@@ -51,7 +48,8 @@ pub struct Parts<'a> {
 pub fn rule(id: &str, transaction: &mut Transaction<'_>) {
     // Making a faulty rule a shadow is a way to take it out of force.
     let when_in = |snapshot: &Snapshot| snapshot.records.get::<pb::Rule>(id).map(|rule| rule.when);
-    let is_set_aside = transaction.draft.shadow_rules.get(id).is_some() && when_in(transaction.base) == when_in(&transaction.draft);
+    let is_set_aside =
+        transaction.draft.shadow_rules.get(id).is_some() && when_in(transaction.base) == when_in(&transaction.draft);
     let standing = if is_set_aside { Standing::Stored } else { standing(Kind::Rule, id, transaction) };
     let (known, report) = parts(transaction);
     check_rule(id, known, standing, report);
@@ -102,7 +100,10 @@ pub fn stored(snapshot: &Snapshot) -> Vec<Problem> {
         report.at(id, |report| {
             check_rule(id, known, Standing::Stored, report);
             if snapshot.rules.get(id).is_some_and(|rule| rule.rank.effect == Effect::Allow && rule.lifts.is_empty()) {
-                report.warn("lifts", "is empty, so this ALLOW rule lifts nothing; name a restriction, or delete the rule");
+                report.warn(
+                    "lifts",
+                    "is empty, so this ALLOW rule lifts nothing; name a restriction, or delete the rule",
+                );
             }
         });
     }
@@ -179,10 +180,12 @@ fn check_limit(id: &str, known: Known<'_>, standing: Standing, report: &mut Repo
         checker.per(field);
     }
     if !needed.is_empty() && !schema::is_tied_to_tools(&limit.when) {
-        let message = "the limit needs an argument of every tool, and blocks calls that lack it; test tool.key or capability";
+        let message =
+            "the limit needs an argument of every tool, and blocks calls that lack it; test tool.key or capability";
         checker.report.warn("when", message);
     }
-    for finding in needed.into_iter().filter_map(|(need, field)| schema::check_needed(need, field, &limit.when, &tools)) {
+    for finding in needed.into_iter().filter_map(|(need, field)| schema::check_needed(need, field, &limit.when, &tools))
+    {
         checker.tell(finding, Lean::Narrows);
     }
 }

@@ -64,7 +64,13 @@ fn field_for_label(label: &str, known: Known<'_>) -> Option<Field> {
 }
 
 /// One name that `eq` or `in` compares with, or that a list is to contain. `report` only limits the hints.
-pub fn check_whole(site: &Site<'_>, space: Space<'_>, name: &str, known: Known<'_>, report: &Report) -> Option<Finding> {
+pub fn check_whole(
+    site: &Site<'_>,
+    space: Space<'_>,
+    name: &str,
+    known: Known<'_>,
+    report: &Report,
+) -> Option<Finding> {
     if name.is_empty() || known.has(space, name) {
         return None;
     }
@@ -169,13 +175,15 @@ pub fn check_partial(site: &Site<'_>, space: Space<'_>, text: &str, known: Known
         Some(format!("an MCP tool's key starts with its server, as {} does; write that start too", quoted(key)))
     };
     let on_near_server = || {
-        let (server, _) = mcp::split_key(text).filter(|(it, _)| space == Space::Tool && !known.has(Space::McpServer, it))?;
+        let (server, _) =
+            mcp::split_key(text).filter(|(it, _)| space == Space::Tool && !known.has(Space::McpServer, it))?;
         let meant = *known.near(Space::McpServer, server).first()?;
         Some(format!("did you mean {}?", quoted(&mcp::tool_key(meant, ""))))
     };
     let as_search = || {
         // `tool_1` is not a search for `tool_10`.
-        let is_words = site.operator == Operator::Matches && !text.contains(['^', '*', '+']) && !text.ends_with(char::is_numeric);
+        let is_words =
+            site.operator == Operator::Matches && !text.contains(['^', '*', '+']) && !text.ends_with(char::is_numeric);
         let search = format!(".*(?:{text}).*");
         let value_json = serde_json::Value::from(search.as_str()).to_string();
         let name = is_words.then(|| found_by(pb::Condition { value: None, value_json, ..site.node.clone() }))??;

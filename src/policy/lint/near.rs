@@ -25,7 +25,8 @@ impl Words {
                 continue;
             }
             let continues = previous.is_some_and(|previous| {
-                previous.is_numeric() == character.is_numeric() && !(previous.is_lowercase() && character.is_uppercase())
+                previous.is_numeric() == character.is_numeric()
+                    && !(previous.is_lowercase() && character.is_uppercase())
             });
             match words.last_mut() {
                 Some(word) if continues => word.push(character),

@@ -179,9 +179,11 @@ impl Use<'_> {
         self.found.iter().find_map(|(tool, found)| {
             let Found::Lacks { key, object } = found else { return None };
             let words = Words::of(key);
-            let (meant, _) = properties(object).find(|(name, _)| words.is_near(&Words::of(name)) && !self.is_read(name))?;
+            let (meant, _) =
+                properties(object).find(|(name, _)| words.is_near(&Words::of(name)) && !self.is_read(name))?;
             let (path, schema) = (&self.field.path, schema_of(tool, 0));
-            let message = format!("reads arguments{path}, and {schema} has no {}; did you mean {}?", quoted(key), quoted(meant));
+            let message =
+                format!("reads arguments{path}, and {schema} has no {}; did you mean {}?", quoted(key), quoted(meant));
             Some(Finding::fault(self.key, message))
         })
     }
@@ -245,7 +247,9 @@ impl Use<'_> {
         let mut allowed = Vec::new();
         for (_, found) in &self.found {
             match found {
-                Found::Typed { schema, .. } => allowed.extend(schema.get("enum")?.as_array()?.iter().filter_map(Value::as_str)),
+                Found::Typed { schema, .. } => {
+                    allowed.extend(schema.get("enum")?.as_array()?.iter().filter_map(Value::as_str))
+                }
                 Found::Open => return None,
                 Found::Lacks { .. } | Found::Blocked { .. } => {}
             }
@@ -291,7 +295,9 @@ impl Use<'_> {
     fn wrong_type(&self, types: &[&str]) -> Option<String> {
         let fits = types.is_empty() || self.types.is_empty() || types.iter().any(|it| self.types.contains(it));
         let advice = if types.contains(&"array") { "add [any] or [all]" } else { "change the operator or the value" };
-        (!fits).then(|| format!("types it as {}, but this needs {}; {advice}", types.join(" or "), self.types.join(" or ")))
+        (!fits).then(|| {
+            format!("types it as {}, but this needs {}; {advice}", types.join(" or "), self.types.join(" or "))
+        })
     }
 
     /// Whether the condition asks if the path exists, as far as `step` or further: then its author has thought of that.
@@ -308,6 +314,7 @@ impl Use<'_> {
 /// `path` beside `paths`, `file_path` or `filePath`.
 fn is_alike(key: &str, other: &str) -> bool {
     let (folded, other_folded) = (fold(key), fold(other));
-    let is_within = key.len().min(other.len()) >= 3 && (folded.contains(&*other_folded) || other_folded.contains(&*folded));
+    let is_within =
+        key.len().min(other.len()) >= 3 && (folded.contains(&*other_folded) || other_folded.contains(&*folded));
     is_within || Words::of(key).is_near(&Words::of(other))
 }

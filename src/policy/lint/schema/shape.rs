@@ -14,15 +14,9 @@ pub enum Found<'s> {
         object: &'s Value,
     },
     /// Something on the way is not what the path takes it for.
-    Blocked {
-        is: String,
-        wanted: &'static str,
-    },
+    Blocked { is: String, wanted: &'static str },
     /// `optional_at` is the last step that a call may leave out.
-    Typed {
-        schema: &'s Value,
-        optional_at: Option<usize>,
-    },
+    Typed { schema: &'s Value, optional_at: Option<usize> },
 }
 
 /// A schema without its `null` alternative, and whether it had one.

@@ -26,7 +26,8 @@ fn is_wildcard(segment: &str) -> bool {
 
 fn is_variable(segment: &str) -> bool {
     let after_dollars = segment.split('$').skip(1);
-    let has_dollar = after_dollars.into_iter().any(|rest| rest.starts_with(|it: char| it.is_alphabetic() || "{(_".contains(it)));
+    let has_dollar =
+        after_dollars.into_iter().any(|rest| rest.starts_with(|it: char| it.is_alphabetic() || "{(_".contains(it)));
     let is_wrapped = [('{', '}'), ('<', '>'), ('%', '%')]
         .iter()
         .any(|(open, close)| segment.len() > 2 && segment.starts_with(*open) && segment.ends_with(*close));
@@ -43,7 +44,10 @@ fn without_wildcard(folder: &str) -> String {
     }
     match after.last().filter(|last| !is_wildcard(last)) {
         Some(last) => {
-            format!("list each folder, or name {parent} and add a test that the path contains {}", quoted(&format!("/{last}")))
+            format!(
+                "list each folder, or name {parent} and add a test that the path contains {}",
+                quoted(&format!("/{last}"))
+            )
         }
         None => format!("list each folder, or name {parent} and add a test with matches"),
     }

@@ -30,8 +30,12 @@ pub fn check(site: &Site<'_>, text: &str) -> Option<Finding> {
         _ => (in_name(text)?, Severity::Fault),
     };
     let advice = match notation {
-        Notation::Glob(wildcard) => format!("{wildcard} is no wildcard here; use {}", instead_of_glob(site, text, wildcard)),
-        Notation::Regex => format!("it is no regex here; use {}, with a pattern for the whole text", site.spell("matches")),
+        Notation::Glob(wildcard) => {
+            format!("{wildcard} is no wildcard here; use {}", instead_of_glob(site, text, wildcard))
+        }
+        Notation::Regex => {
+            format!("it is no regex here; use {}, with a pattern for the whole text", site.spell("matches"))
+        }
         Notation::Template => "nothing is filled in; write the text out, or name a field in value_field".to_owned(),
         Notation::FieldName => "it names no field here; give it as value_field in place of value".to_owned(),
     };
@@ -112,15 +116,16 @@ fn has_attached_star(word: &str) -> bool {
 }
 
 fn is_regex(text: &str) -> bool {
-    const SIGNS: [&str; 12] =
-        [".*", ".+", "(?i)", "(?:", "[a-z", "[A-Z", "[0-9", "[^", r"\d+", r"\d{", r"\s+", r"\w+"];
+    const SIGNS: [&str; 12] = [".*", ".+", "(?i)", "(?:", "[a-z", "[A-Z", "[0-9", "[^", r"\d+", r"\d{", r"\s+", r"\w+"];
     let is_shell_glob = text.split_whitespace().skip(1).any(|word| word.starts_with('-')) && text.ends_with(" .*");
     let has_sign = SIGNS.iter().any(|sign| text.contains(sign)) && !is_shell_glob;
     // `^1.2` is a range of versions, and `ADMIN$` a share.
     let starts_anchored = text.strip_prefix('^').is_some_and(|rest| rest.starts_with(|it: char| !it.is_numeric()));
-    let ends_anchored = text.strip_suffix('$').is_some_and(|rest| rest.ends_with(|it: char| it.is_lowercase() || it == ')'));
+    let ends_anchored =
+        text.strip_suffix('$').is_some_and(|rest| rest.ends_with(|it: char| it.is_lowercase() || it == ')'));
     // A Windows path has other backslashes too, or `..`.
-    let escapes_dots = text.contains(r"\.") && text.matches('\\').count() == text.matches(r"\.").count() && !text.contains("..");
+    let escapes_dots =
+        text.contains(r"\.") && text.matches('\\').count() == text.matches(r"\.").count() && !text.contains("..");
     let has_word_bounds = text.starts_with(r"\b") && text.ends_with(r"\b");
     has_sign || starts_anchored || ends_anchored || escapes_dots || has_word_bounds || is_choice(text)
 }
@@ -141,7 +146,8 @@ fn is_dotted_glob(text: &str) -> bool {
 /// SQL's `%secret%` or `%@rival.test`, but neither `%2e%2e` nor `%APPDATA%`.
 fn is_like_pattern(text: &str) -> bool {
     let Some(rest) = text.strip_prefix('%') else { return false };
-    let is_enclosed_word = rest.strip_suffix('%').is_some_and(|word| word.len() > 2 && word.chars().all(char::is_lowercase));
+    let is_enclosed_word =
+        rest.strip_suffix('%').is_some_and(|word| word.len() > 2 && word.chars().all(char::is_lowercase));
     is_enclosed_word || rest.starts_with(['@', '.']) && rest.contains(char::is_alphabetic)
 }
 
@@ -164,7 +170,11 @@ fn instead_of_glob(site: &Site<'_>, glob: &str, wildcard: char) -> String {
     let is_open_before = glob.starts_with(wildcard) || matches!(site.operator, Operator::Contains | Operator::EndsWith);
     let is_open_after = glob.ends_with(wildcard) || matches!(site.operator, Operator::Contains | Operator::StartsWith);
     let is_member = matches!(site.test.field, Field::List(_));
-    let is_open = if is_member { (glob.starts_with(wildcard), glob.ends_with(wildcard)) } else { (is_open_before, is_open_after) };
+    let is_open = if is_member {
+        (glob.starts_with(wildcard), glob.ends_with(wildcard))
+    } else {
+        (is_open_before, is_open_after)
+    };
     let (operator, value) = match is_open {
         _ if stem.is_empty() => return site.spell("exists"),
         (before, after) if stem.contains(wildcard) => {
@@ -186,7 +196,8 @@ mod tests {
 
     #[test]
     fn a_pattern_in_a_calls_text_is_a_fault() {
-        let globs = ["*@rival.test", "*.env", "/etc/*", "prod-*", "rm *", "git push:*", "a/**/b", "10.0.0*", "%secret%"];
+        let globs =
+            ["*@rival.test", "*.env", "/etc/*", "prod-*", "rm *", "git push:*", "a/**/b", "10.0.0*", "%secret%"];
         let regexes = [r"\.env$", "^rm ", ".*drop.*", r"rival\.test", "password|secret", r"\bsudo\b", "ord_[0-9]+"];
         for text in globs.into_iter().chain(regexes) {
             for operator in [Eq, In, StartsWith, EndsWith] {

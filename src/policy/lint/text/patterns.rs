@@ -27,7 +27,9 @@ pub fn check(pattern: &str, subject: Subject) -> Option<Finding> {
         return fault("takes its slashes as text; leave them out, and for /i add ignore_case: true".into());
     }
     if pattern.contains(['^', '$']) && regex_syntax::parse(pattern).is_ok_and(|hir| has_stranded_anchor(&hir)) {
-        return fault(r"has a ^ or $ in the middle, where it can never match; for the character itself write \^ or \$".into());
+        return fault(
+            r"has a ^ or $ in the middle, where it can never match; for the character itself write \^ or \$".into(),
+        );
     }
     if let Some(fixed) = as_glob(pattern, &ast) {
         return fault(format!("reads as a glob, but * only repeats the character before it; write {}", quoted(&fixed)));
@@ -127,7 +129,9 @@ fn find_wildcards(pattern: &str, ast: &Ast, stars: &mut Vec<usize>) {
 fn branches(ast: &Ast) -> Vec<&Ast> {
     let parts: Vec<_> = children(ast).iter().filter(|part| !matches!(part, Ast::Flags(_))).collect();
     match (ast, parts.as_slice()) {
-        (Ast::Alternation(_), _) | (Ast::Group(_) | Ast::Concat(_), [_]) => parts.into_iter().flat_map(branches).collect(),
+        (Ast::Alternation(_), _) | (Ast::Group(_) | Ast::Concat(_), [_]) => {
+            parts.into_iter().flat_map(branches).collect()
+        }
         _ => vec![ast],
     }
 }
@@ -150,7 +154,8 @@ impl<'a> Branch<'a> {
     /// Whether it has something that makes sense only in a search.
     fn is_search(&self) -> bool {
         let Self { start, end, .. } = self;
-        let is_half_anchored = (start.has(Piece::Anchor) || end.has(Piece::Anchor)) && (start.is_loose() || end.is_loose());
+        let is_half_anchored =
+            (start.has(Piece::Anchor) || end.has(Piece::Anchor)) && (start.is_loose() || end.is_loose());
         let is_cut_off = |edge: &Edge| edge.is_loose() && (edge.has(Piece::WordBoundary) || edge.has(Piece::Text(' ')));
         // `\.env`, `@rival\.test` and `/\.ssh/`.
         let is_fragment = start.has(Piece::Text('.')) || start.has(Piece::Text('@')) || end.has(Piece::Text('/'));
@@ -160,7 +165,8 @@ impl<'a> Branch<'a> {
 
     /// `rm -rf`, or `DROP\s+TABLE`: one more word gets past it.
     fn is_phrase(&self) -> bool {
-        let starts_with_letter = self.start.0.iter().all(|piece| matches!(piece, Piece::Text(it) if it.is_alphabetic()));
+        let starts_with_letter =
+            self.start.0.iter().all(|piece| matches!(piece, Piece::Text(it) if it.is_alphabetic()));
         self.is_bare() && starts_with_letter && any_part(self.ast, &is_space)
     }
 
@@ -318,7 +324,8 @@ mod tests {
     fn a_pattern_for_the_whole_text_passes() {
         let anchored = ["^abc$", "^$", "^(a|b)$", "^a$|^b$", r"^\.env$", r"\Arm -rf\z", "^rm( .*)?", r"^.*\.env$"];
         let open = [".*drop.*", r"(.*/)?\.env$", r"[\s\S]*x$", r"\s*rm .*", r"\..*", "a.*|b", "^rm .+"];
-        let shapes = ["ord_[0-9]+", r"[\w.+-]{1,64}@shop\.test", "0*7", "(a|b)*7", "/a/[^/]+/?", "[A-Z]{2} [0-9]+", "/"];
+        let shapes =
+            ["ord_[0-9]+", r"[\w.+-]{1,64}@shop\.test", "0*7", "(a|b)*7", "/a/[^/]+/?", "[A-Z]{2} [0-9]+", "/"];
         for pattern in anchored.into_iter().chain(open).chain(shapes) {
             assert!(check(pattern, BLOCKING).is_none(), "{pattern}: {:?}", check(pattern, BLOCKING));
         }
