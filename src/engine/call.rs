@@ -1,50 +1,56 @@
 //! One tool call, borrowed from whatever carried it.
 
-use super::document::wire::{self, Wire};
+use super::document::{
+    Json,
+    wire::{self, Wire, field_numbers},
+};
 use crate::model::names::ids::Name;
 
-/// Open JSON that has not been parsed yet.
-#[derive(Clone, Copy, Debug, Default)]
-pub enum Json<'a> {
-    /// The same as `{}`.
-    #[default]
-    Absent,
-    Text(&'a str),
-    /// An encoded `google.protobuf.Struct`.
-    Struct(&'a [u8]),
-    /// What the decision log kept of it: JSON text, by path.
-    Recorded(&'a [(&'a str, &'a str)]),
-}
-
-impl Json<'_> {
-    /// Whether it is plainly `{}`.
-    pub fn is_empty(self) -> bool {
-        matches!(self, Self::Absent | Self::Text("" | "{}") | Self::Struct([]))
-    }
-
-    pub fn size(self) -> usize {
-        match self {
-            Self::Absent | Self::Recorded(_) => 0,
-            Self::Text(text) => text.len(),
-            Self::Struct(bytes) => bytes.len(),
-        }
+field_numbers! {
+    mod field of "remit.v1.DecideRequest" {
+        REQUEST_ID = 1,
+        AGENT = 2,
+        TOOL = 3,
+        ARGUMENTS = 4,
+        ARGUMENTS_JSON = 5,
+        CONTEXT = 6,
+        DESTINATION = 7,
+        SESSION_ID = 8,
+        DELEGATION_ID = 9,
+        PASSPORT = 10,
+        MIN_REVISION = 11,
+        REFUSAL = 12,
+        FINGERPRINT = 13,
+        TRACEPARENT = 14,
     }
 }
 
-/// The fields of a `DecideRequest`, and what the edge knows about who sent it.
-#[derive(Clone, Copy, Debug, Default)]
+/// One tool call: the fields of a `DecideRequest`, and what the listener knows about who sent it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Call<'a> {
+    /// Echoed in the reply.
     pub request_id: &'a str,
+    /// The agent's name or id.
     pub agent: &'a str,
+    /// The tool's key.
     pub tool: &'a str,
+    /// The call's arguments.
     pub arguments: Json<'a>,
+    /// What the gateway knows about the call, which rules read as `context.*`.
     pub context: Json<'a>,
+    /// The URL or `host[:port]` that the call will reach, if that is known.
     pub destination: &'a str,
+    /// The session that the call belongs to.
     pub session_id: &'a str,
+    /// The delegation that the agent acts under.
     pub delegation_id: &'a str,
+    /// The agent's passport, from a handshake.
     pub passport: &'a str,
+    /// The earliest revision of the registry that may answer.
     pub min_revision: u64,
+    /// The fingerprint of the definition that the tool's MCP server gives now.
     pub fingerprint: &'a str,
+    /// The W3C trace to continue.
     pub traceparent: &'a str,
     /// At the mesh listener: who the mesh says is calling, which stands in for `agent`. It may be empty.
     pub principal: Option<&'a str>,
@@ -83,23 +89,24 @@ impl<'a> Call<'a> {
     #[inline]
     fn set(&mut self, number: u32, value: Wire<'a>) -> Option<()> {
         match (number, value) {
-            (1, _) => self.request_id = value.text()?,
-            (2, _) => self.agent = value.text()?,
-            (3, _) => self.tool = value.text()?,
-            (4, _) => self.set_arguments(Json::Struct(value.bytes()?)),
-            (5, Wire::Bytes([])) => {}
-            (5, _) => self.set_arguments(Json::Text(value.text()?)),
-            (6, _) if matches!(self.context, Json::Absent) => self.context = Json::Struct(value.bytes()?),
-            (7, _) => self.destination = value.text()?,
-            (8, _) => self.session_id = value.text()?,
-            (9, _) => self.delegation_id = value.text()?,
-            (10, _) => self.passport = value.text()?,
-            (11, Wire::Varint(revision)) => self.min_revision = revision,
-            (12, Wire::Bytes([])) => {}
-            (12, _) => self.malformed = Some(value.text()?),
-            (13, _) => self.fingerprint = value.text()?,
-            (14, _) => self.traceparent = value.text()?,
-            (6 | 11, _) => return None,
+            (field::REQUEST_ID, _) => self.request_id = value.text()?,
+            (field::AGENT, _) => self.agent = value.text()?,
+            (field::TOOL, _) => self.tool = value.text()?,
+            (field::ARGUMENTS, _) => self.set_arguments(Json::Struct(value.bytes()?)),
+            (field::ARGUMENTS_JSON, Wire::Bytes([])) => {}
+            (field::ARGUMENTS_JSON, _) => self.set_arguments(Json::Text(value.text()?)),
+            (field::CONTEXT, _) if matches!(self.context, Json::Absent) => self.context = Json::Struct(value.bytes()?),
+            (field::DESTINATION, _) => self.destination = value.text()?,
+            (field::SESSION_ID, _) => self.session_id = value.text()?,
+            (field::DELEGATION_ID, _) => self.delegation_id = value.text()?,
+            (field::PASSPORT, _) => self.passport = value.text()?,
+            (field::MIN_REVISION, Wire::Varint(revision)) => self.min_revision = revision,
+            (field::REFUSAL, Wire::Bytes([])) => {}
+            (field::REFUSAL, _) => self.malformed = Some(value.text()?),
+            (field::FINGERPRINT, _) => self.fingerprint = value.text()?,
+            (field::TRACEPARENT, _) => self.traceparent = value.text()?,
+            (field::CONTEXT | field::MIN_REVISION, _) => return None,
+            // A field of a later version.
             _ => {}
         }
         Some(())
@@ -110,6 +117,7 @@ impl<'a> Call<'a> {
         Self { traceparent: header.filter(|_| self.traceparent.is_empty()).unwrap_or(self.traceparent), ..self }
     }
 
+    /// A second form of the arguments makes the call malformed.
     pub fn set_arguments(&mut self, arguments: Json<'a>) {
         if !matches!(self.arguments, Json::Absent) {
             self.malformed = Some(BOTH_FORMS);

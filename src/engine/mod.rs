@@ -1,22 +1,24 @@
 //! Compiles the registry into a [`Snapshot`], and decides calls against it.
 //!
 //! A decision is a pure function of a snapshot, a [`Call`], a [`State`] and a time: there is no I/O and no clock here.
-//! Start with [`pipeline`].
+//! Start with [`decide::pipeline`].
 
 pub mod call;
 pub mod decide;
 pub mod document;
+pub mod owned_call;
 pub mod registry;
 pub mod rules;
 pub mod state;
 pub mod subject;
 
 pub use self::{
-    call::{Call, Json},
+    call::Call,
     decide::{
         pipeline::{decide, decide_with},
         verdict::Verdict,
     },
+    document::Json,
     registry::snapshot::{Settings, Snapshot},
     state::State,
 };

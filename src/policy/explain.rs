@@ -1,6 +1,9 @@
 //! Explanations: each stage, and each condition with the values that it met.
 
+use std::cmp::Ordering;
+
 use crate::{
+    engine::decide::{pipeline::Attempt, stage::Stage},
     engine::{
         decide::{
             pipeline::{Memory, Pipeline},
@@ -19,37 +22,24 @@ use crate::{
         schema::json,
         text::clip,
     },
+    model::{rule::Rule, text::quoted, truth::Truth},
 };
 
 const MAX_RULES: usize = 1000;
 const MAX_SEEN: usize = 8;
 const MAX_VALUE_BYTES: usize = 200;
 
-/// Each stage, with the codes of its refusals.
-const STAGES: [(&str, &[Code]); 12] = [
-    ("request", &[Code::InvalidRequest, Code::Unavailable]),
-    ("identity", &[Code::AgentUnknown, Code::IdentityInvalid]),
-    ("standing", &[Code::AgentSuspended, Code::SessionInvalid]),
-    ("tool", &[Code::ToolUnknown, Code::ToolDisabled]),
-    ("capability", &[Code::CapabilityNotGranted]),
-    ("authorization", &[Code::ToolNotAuthorized]),
-    ("arguments", &[Code::ArgumentsInvalid]),
-    ("delegation", &[Code::DelegationInvalid, Code::DelegationExceeded]),
-    ("destination", &[Code::DestinationNotAllowed]),
-    ("rules", &[Code::PolicyBlocked, Code::PolicyUndecidable]),
-    ("limits", &[Code::LimitExceeded]),
-    ("approval", &[Code::ApprovalRequired, Code::ApprovalDenied]),
-];
-
-/// The number of the stage that gives `code`, from 1. For ALLOWED, one past the last.
-pub fn stage_of(code: Code) -> usize {
-    1 + STAGES.iter().take_while(|(_, codes)| !codes.contains(&code)).count()
+/// The stage that gives `code`.
+pub fn stage_of(code: Code) -> Stage {
+    Stage::of(code)
 }
 
 /// The explanation of one pass, and whether that pass lacked state.
 pub fn of(pipeline: Pipeline<'_, '_>) -> (pb::Explanation, bool) {
     let mut explanation = pb::Explanation::default();
-    let verdict = pipeline.run(&mut |facts| conditions(facts, &mut explanation));
+    let attempt = pipeline.attempt(&mut |facts| conditions(facts, &mut explanation));
+    let lacked_state = !matches!(attempt, Attempt::Decided(_));
+    let verdict = attempt.without_state();
     let mut answer =
         Reply::new(pipeline.call, &verdict, pipeline.snapshot.revision, &DecisionId::new(pipeline.now)).to_message();
     // Nothing was logged, and no approval opened.
@@ -57,22 +47,24 @@ pub fn of(pipeline: Pipeline<'_, '_>) -> (pb::Explanation, bool) {
     if !matches!(pipeline.state, Memory::State(state) if state.approvals.get(&answer.approval_id).is_some()) {
         answer.approval_id.clear();
     }
-    (answered(explanation, answer), verdict.trail.needs_state)
+    (answered(explanation, answer), lacked_state)
 }
 
 pub fn answered(mut explanation: pb::Explanation, answer: pb::DecideResponse) -> pb::Explanation {
     let refused = stage_of(answer.code());
-    let outcome = |number: usize| match number.cmp(&refused) {
-        std::cmp::Ordering::Less => "passed",
-        std::cmp::Ordering::Equal => "refused",
-        std::cmp::Ordering::Greater => "not reached",
-    };
-    let stages = (1..)
-        .zip(STAGES)
-        .map(|(number, (stage, _))| pb::StageResult { stage: stage.into(), outcome: outcome(number).into() });
+    let stages = Stage::NAMED.map(|(stage, name)| {
+        let outcome = match stage.cmp(&refused) {
+            Ordering::Less => "passed",
+            Ordering::Equal => "refused",
+            Ordering::Greater => "not reached",
+        };
+        pb::StageResult { stage: name.into(), outcome: outcome.into() }
+    });
     let named = if answer.code() == Code::LimitExceeded { &mut explanation.limits } else { &mut explanation.rules };
-    named.iter_mut().for_each(|it| it.decided = it.id == answer.rule_id);
-    pb::Explanation { stages: stages.collect(), answer: Some(answer), ..explanation }
+    for result in named {
+        result.decided = result.id == answer.rule_id;
+    }
+    pb::Explanation { stages: stages.into(), answer: Some(answer), ..explanation }
 }
 
 pub fn conditions(facts: &Facts<'_>, explanation: &mut pb::Explanation) {
@@ -87,7 +79,20 @@ pub fn conditions(facts: &Facts<'_>, explanation: &mut pb::Explanation) {
     rules.sort_by_key(|rule| &rule.rank);
     if rules.len() > MAX_RULES {
         explanation.notes.push(format!("{} rules can apply, so false ones are left out.", rules.len()));
-        rules.retain(|rule| truth(&rule.when, facts) != false.into());
+        rules.retain(|rule| truth(&rule.when, facts) != Truth::False);
+    }
+    // For a restriction that would apply: the exceptions that are true and lift it.
+    let in_force = |rule: &&Rule| !rule.shadow && !rule.lifts.is_empty() && truth(&rule.when, facts) == Truth::True;
+    let exceptions: Vec<&Rule> = rules.iter().map(|rule| &***rule).filter(in_force).collect();
+    for rule in rules.iter().take(MAX_RULES) {
+        let lifter = exceptions.iter().find(|exception| exception.lifts(rule));
+        if let Some(lifter) = lifter.filter(|_| truth(&rule.when, facts) != Truth::False) {
+            explanation.notes.push(format!(
+                "The rule {} is lifted by {}.",
+                quoted(&rule.rank.id),
+                quoted(&lifter.rank.id)
+            ));
+        }
     }
     explanation.rules.extend(rules.into_iter().take(MAX_RULES).map(|rule| pb::RuleResult {
         decision: pb::Decision::from(rule.rank.effect).into(),
@@ -119,7 +124,11 @@ fn tree(condition: &Condition, written: &pb::Condition, facts: &Facts<'_>) -> pb
     };
     node.result = format!("{:?}", truth(condition, facts)).to_lowercase();
     if let Condition::Test(test) = condition {
-        test_truth(test, facts, &mut |seen, _| node.seen.extend((node.seen.len() < MAX_SEEN).then(|| shown(seen))));
+        test_truth(test, facts, &mut |seen, _| {
+            if node.seen.len() < MAX_SEEN {
+                node.seen.push(shown(seen));
+            }
+        });
         node.value = match test.fields().nth(1) {
             Some(other) => format!("{other} = {}", shown(facts.value(other))),
             None => short(

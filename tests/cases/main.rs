@@ -36,7 +36,7 @@ impl Case {
     }
 
     async fn replace_policy(&self, api: &Api) {
-        api.ok("Apply", json!({"bundle": {}, "prune": true})).await;
+        api.ok("Apply", json!({"bundle": {}, "prune_all": true})).await;
         api.apply(self.bundle.clone()).await;
     }
 

@@ -21,14 +21,15 @@ pub fn decide<'a>(rules: impl Iterator<Item = &'a Value>, facts: &Value) -> (Cod
         };
         return (Code::CapabilityNotGranted, rules.into_iter().find(|rule| explains(rule)).map_or("", id));
     }
-    let exception = rules.iter().position(|rule| decision(rule) == "ALLOW" && truth(rule) == YES);
-    let before = &rules[..exception.unwrap_or(rules.len())];
-    let first = |wanted: &str| before.iter().find(|rule| decision(rule) == wanted && truth(rule) != NO);
+    let exceptions: Vec<_> = rules.iter().filter(|rule| decision(rule) == "ALLOW" && truth(rule) == YES).collect();
+    let is_lifted = |rule: &Value| exceptions.iter().any(|exception| list(&exception["lifts"]).contains(&rule["id"]));
+    let first =
+        |wanted: &str| rules.iter().find(|rule| decision(rule) == wanted && truth(rule) != NO && !is_lifted(rule));
     match (first("BLOCK"), first("REQUIRE_APPROVAL")) {
         (Some(rule), _) if truth(rule) == YES => (Code::PolicyBlocked, id(rule)),
         (Some(rule), _) => (Code::PolicyUndecidable, id(rule)),
         (None, Some(rule)) => (Code::ApprovalRequired, id(rule)),
-        (None, None) => (Code::Allowed, exception.map_or("", |index| id(rules[index]))),
+        (None, None) => (Code::Allowed, exceptions.first().map_or("", |rule| id(rule))),
     }
 }
 
@@ -40,6 +41,8 @@ pub fn evaluate(node: &Value, facts: &Value) -> Truth {
         "not" => not(all(children())),
         _ => match facts.get(text(&node["field"])) {
             Some(unset) if unset == "" && text(&node["operator"]).ends_with("exists") => leaf(node, &Value::Null),
+            // The registry's lists hold exact names.
+            Some(Value::Array(names)) => Some(names.contains(&node["value"]) == (node["operator"] == "contains")),
             Some(known) => leaf(node, known),
             None => walk(node, facts, &text(&node["field"]).replace('[', ".[").split('.').collect::<Vec<_>>()),
         },
@@ -80,7 +83,12 @@ fn compare(operator: &str, value: &Value, wanted: &Value, ignore_case: bool) -> 
         ("lt", _) => value.as_f64()? < wanted.as_f64()?,
         ("lte", _) => value.as_f64()? <= wanted.as_f64()?,
         ("in", _) => any(list(wanted).iter().map(|one| compare("eq", value, one, ignore_case)))?,
-        ("contains", Value::Array(items)) => any(items.iter().map(|item| compare("eq", item, wanted, ignore_case)))?,
+        ("contains", Value::Array(items)) => {
+            any(items.iter().map(|item| match compare("eq", item, wanted, ignore_case) {
+                NO if item.is_string() && compare("contains", item, wanted, ignore_case) == YES => UNKNOWN,
+                truth => truth,
+            }))?
+        }
         ("contains", _) => fold(value)?.contains(&fold(wanted)?),
         ("starts_with", _) => fold(value)?.starts_with(&fold(wanted)?),
         ("ends_with", _) => fold(value)?.ends_with(&fold(wanted)?),

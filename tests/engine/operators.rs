@@ -26,7 +26,7 @@ fn membership() {
     assert_operator("in", many, json!(["0", "99"]), json!(["100"]), json!([7]));
     assert_operator("in", json!(["a", "b"]), json!(["a", "b"]), json!(["ab", "B"]), json!([1, ["a"]]));
     assert_operator("in", json!([1, 2.5]), json!([1.0, 2.5]), json!([2]), json!(["1"]));
-    assert_operator("contains", json!("ab"), json!(["cabd", ["x", "ab"]]), json!(["a", [], ["cabd"]]), json!([1, [1]]));
+    assert_operator("contains", json!("ab"), json!(["cabd", ["x", "ab"]]), json!(["a", []]), json!([1, [1], ["cabd"]]));
     assert_operator("contains", json!(2), json!([[1, 2.0]]), json!([[1]]), json!(["2", 2, ["2"]]));
 }
 

@@ -11,8 +11,8 @@ fn path_within_compares_whole_resolved_segments() {
         "path_within",
         json!(["/srv/data/", "/var/./x/../log"]),
         json!(["/srv/data", "/srv/data/a", "//srv/./data//a/", "/../srv/data/a", "/srv/data/..a", "/var/log/a"]),
-        json!(["/srv/database", "/srv/data/..", "/srv/data/a/../../b", "/srv/Data/a", "/", "/var/x"]),
-        json!(["srv/data/a", "", "~/a", "/srv/data/..\\b", "/srv/data/a\0", 1, ["/srv/data"]]),
+        json!(["/srv/database", "/srv/data/..", "/srv/data/a/../../b", "/", "/var/x"]),
+        json!(["srv/data/a", "/srv/Data/a", "", "~/a", "/srv/data/..\\b", "/srv/data/a\0", 1, ["/srv/data"]]),
     );
     assert_operator("path_within", json!(["/"]), json!(["/", "/a/../.."]), json!([]), json!(["a"]));
 }
@@ -93,7 +93,7 @@ fn every_destination_that_is_given_must_pass() {
         }]);
         let snapshot = compile(&bundle).unwrap().snapshot;
         let rows = [
-            ("", "{}", with_none),
+            ("", "{}", false),
             ("a.test", "{}", true),
             ("", r#"{"url":"https://a.test","mirror":{"urls":["a.test","a.test:1"]}}"#, true),
             ("b.test", r#"{"url":"a.test"}"#, false),
@@ -108,5 +108,9 @@ fn every_destination_that_is_given_must_pass() {
             let expected = if passes { Code::Allowed } else { Code::DestinationNotAllowed };
             assert_eq!(code, expected, "{endpoint:?} {destination:?} {arguments}");
         }
+        // The endpoint counts only for a tool that names no arguments.
+        bundle["tools"][0].as_object_mut().unwrap().remove("destination_arguments");
+        let code = remit::decide(&compile(&bundle).unwrap().snapshot, &refund("{}"), NOW).answer.code;
+        assert_eq!(code == Code::Allowed, with_none, "{endpoint:?}");
     }
 }

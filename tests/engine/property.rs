@@ -87,11 +87,11 @@ impl Dice {
             _ => plain.into(),
         };
         let value = match plain {
-            "exists" => return json!({"field": field, "operator": operator}),
+            "exists" => return json!({"field": field, "operator": operator, "as_written": true}),
             "in" => self.some(1, |dice| dice.pick(words)).into(),
             _ => self.pick(words).into(),
         };
-        with(test(field, &operator, value), "ignore_case", self.below(5) == 0)
+        with(with(test(field, &operator, value), "as_written", true), "ignore_case", self.below(5) == 0)
     }
 
     fn argument_test(&mut self) -> Value {
@@ -120,10 +120,13 @@ impl Dice {
         }
     }
 
-    fn rule(&mut self, id: &str) -> Value {
+    fn rule(&mut self, id: &str, others: &BTreeMap<String, Value>) -> Value {
+        let restrictions = others.iter().filter(|(other, rule)| *other != id && rule["then"]["decision"] != "ALLOW");
+        let lifts: Vec<_> = restrictions.map(|(id, _)| id).filter(|_| self.below(3) > 0).collect();
+        let decision = self.pick(&["BLOCK", "REQUIRE_APPROVAL", "ALLOW"][..if lifts.is_empty() { 2 } else { 3 }]);
         let rule = json!({
             "id": id, "priority": self.pick(&[-1, 0, 0, 7]), "enabled": self.below(10) > 0, "shadow": self.below(10) == 0,
-            "then": {"decision": self.pick(&["BLOCK", "REQUIRE_APPROVAL", "ALLOW"])},
+            "then": {"decision": decision}, "lifts": if decision == "ALLOW" { lifts } else { Vec::new() },
         });
         if self.below(40) == 0 { rule } else { with(rule, "when", self.condition(2)) }
     }
@@ -158,10 +161,16 @@ fn decisions_agree_after_each_put_and_delete() {
                 if dice.below(2) == 0 && rules.remove(&id).is_some() {
                     return entries::delete::<pb::Rule>(transaction, from_json(&json!({"id": id}))).map(drop);
                 }
-                rules.insert(id.clone(), dice.rule(&id));
+                let rule = dice.rule(&id, &rules);
+                rules.insert(id.clone(), rule);
                 entries::put::<pb::Rule>(transaction, from_json(&json!({"rule": rules[&id]}))).map(drop)
             });
             snapshot = written.unwrap_or_else(|error| panic!("seed {seed}: {error} in {}", rules[&id])).1.snapshot;
+            if rules.get(&id).is_none_or(|rule| rule["then"]["decision"] == "ALLOW") {
+                for rule in rules.values_mut() {
+                    rule["lifts"].as_array_mut().unwrap().retain(|lifted| *lifted != id);
+                }
+            }
 
             for (agent, workspace, team, capabilities) in AGENTS {
                 for (tool, capability) in TOOLS {

@@ -14,7 +14,7 @@ async fn it_shows_each_stage_and_the_values_that_conditions_saw() {
     let when = on_refund(&[over(500), test("arguments.currency", "eq", json!("EUR"))]);
     let server = Server::with_bundle(shop_with("rules", json!([rule("cap", "BLOCK", when)]))).await;
     let explanation = server.admin().ok("Explain", json!({"request": shop::refund(900)})).await;
-    let outcomes = [vec!["passed"; 8], vec!["refused"], vec!["not reached"; 2]].concat();
+    let outcomes = [vec!["passed"; 9], vec!["refused"], vec!["not reached"; 2]].concat();
     assert_eq!(column(&explanation["stages"], "outcome"), outcomes);
     assert_has(&explanation["rules"][0], json!({"id": "cap", "decided": true, "when": {"result": "unknown"}}));
     let children = &explanation["rules"][0]["when"]["children"];

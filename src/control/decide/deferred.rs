@@ -14,12 +14,16 @@ use crate::{
     clock::now,
     control::Control,
     engine::{
-        self, Call, Json, Snapshot, State, Verdict,
+        self, Call, Snapshot, State, Verdict,
         decide::{
             reply::{Reply, unavailable},
             verdict::Answer,
         },
         registry::api_key::ApiKey,
+    },
+    engine::{
+        decide::pipeline::{self, Attempt},
+        owned_call::OwnedCall,
     },
     model::{
         Result,
@@ -27,7 +31,7 @@ use crate::{
         pb::{self, Code},
     },
     storage::{
-        ledger::{Job, Tell},
+        ledger::{Acknowledge, Job},
         log::{DecisionLog, Entries, record::Stamp},
     },
 };
@@ -61,81 +65,6 @@ impl Future for Later {
     }
 }
 
-/// A [`Call`] that can outlive its request.
-struct OwnedCall {
-    texts: [Name; 10],
-    principal: Option<Name>,
-    json: [OwnedJson; 2],
-}
-
-enum OwnedJson {
-    Text(String),
-    Struct(Vec<u8>),
-}
-
-impl OwnedCall {
-    /// For a call that has passed stage 1.
-    fn new(it: &Call<'_>) -> Self {
-        let texts = [
-            it.request_id,
-            it.agent,
-            it.tool,
-            it.destination,
-            it.session_id,
-            it.delegation_id,
-            it.passport,
-            it.fingerprint,
-            it.traceparent,
-            it.http_request,
-        ];
-        let json = [it.arguments, it.context].map(|json| match json {
-            // No edge sends recorded JSON.
-            Json::Absent | Json::Recorded(_) => OwnedJson::Text(String::new()),
-            Json::Text(text) => OwnedJson::Text(text.into()),
-            Json::Struct(bytes) => OwnedJson::Struct(bytes.into()),
-        });
-        Self { texts: texts.map(Name::from), principal: it.principal.map(Name::from), json }
-    }
-
-    fn call<'a>(&'a self, key: &'a ApiKey) -> Call<'a> {
-        let [
-            request_id,
-            agent,
-            tool,
-            destination,
-            session_id,
-            delegation_id,
-            passport,
-            fingerprint,
-            traceparent,
-            http_request,
-        ] = self.texts.each_ref().map(Name::as_str);
-        let [arguments, context] = self.json.each_ref().map(|json| match json {
-            OwnedJson::Text(text) => Json::Text(text),
-            OwnedJson::Struct(bytes) => Json::Struct(bytes),
-        });
-        let (principal, actor, only_agents) = (self.principal.as_deref(), &*key.id, &*key.agents);
-        Call {
-            request_id,
-            agent,
-            tool,
-            arguments,
-            context,
-            destination,
-            session_id,
-            delegation_id,
-            passport,
-            fingerprint,
-            traceparent,
-            http_request,
-            principal,
-            actor,
-            only_agents,
-            ..Call::default()
-        }
-    }
-}
-
 struct Deferred {
     snapshot: Arc<Snapshot>,
     key: Arc<ApiKey>,
@@ -163,49 +92,65 @@ pub fn submit(
 }
 
 impl Deferred {
+    fn call(&self) -> Call<'_> {
+        self.call.as_call(&self.key.id, &self.key.agents)
+    }
+
     fn record(&self, verdict: &Verdict<'_>) -> (Answered, Entries) {
-        let (call, time) = (self.call.call(&self.key), self.started.into());
+        let (call, time) = (self.call(), self.started.into());
         let (id, mut entries) = (DecisionId::new(time), Entries::with_capacity(1));
         let reply = Reply::new(&call, verdict, self.snapshot.revision, &id);
         entries.push(Stamp { decision_id: reply.decision_id, time, revision: reply.revision }, &call, verdict);
         let agent = verdict.trail.agent.map(|agent| (agent.name.clone(), agent.id.clone())).unwrap_or_default();
         (Answered { response: reply.to_message(), agent }, entries)
     }
+
+    /// The verdict when the ledger has failed. A shadow rule changes no answer, so it must not cost one either.
+    fn without_the_ledger(&self) -> Verdict<'_> {
+        match pipeline::attempt(&self.snapshot, &self.call(), self.started.into()) {
+            Attempt::ReportNeedsState(verdict) => verdict,
+            Attempt::NeedsState(_) | Attempt::Decided(_) => {
+                let reason = "This call needs the ledger, which is not available.";
+                let mut verdict = Verdict::from(Answer::new(Code::Unavailable, reason));
+                verdict.trail.agent = self.snapshot.agent(self.call().agent);
+                verdict
+            }
+        }
+    }
 }
 
 impl Job for Deferred {
-    fn run(&mut self, state: &mut State) -> Tell {
+    fn run(&mut self, state: &mut State) -> Acknowledge {
         // The time is read here, so that charges are stamped in the order in which they are made.
-        let verdict = engine::decide_with(&self.snapshot, &self.call.call(&self.key), now(), state);
+        let verdict = engine::decide_with(&self.snapshot, &self.call(), now(), state);
         let (decided, must_wait) = (self.record(&verdict), verdict.trail.relies_on_disk);
         self.decided = Some(decided);
-        self.call.json = [OwnedJson::Text(String::new()), OwnedJson::Text(String::new())];
-        if must_wait { Tell::WhenDurable } else { Tell::AtOnce }
+        if !must_wait {
+            return Acknowledge::AtOnce;
+        }
+        self.call.forget_json();
+        Acknowledge::WhenDurable
     }
 
     fn size(&self) -> usize {
-        let call = self.call.call(&self.key);
-        size_of::<Self>()
-            + call.arguments.size()
-            + call.context.size()
-            + self.call.texts.iter().map(Name::len).sum::<usize>()
+        size_of::<Self>() + self.call.size()
     }
 
     fn finish(mut self: Box<Self>, outcome: Result<()>) {
-        let (answered, entries) = self.decided.take().filter(|_| outcome.is_ok()).unwrap_or_else(|| {
-            let mut verdict =
-                Verdict::from(Answer::new(Code::Unavailable, "This call needs the ledger, which is not available."));
-            verdict.trail.agent = self.snapshot.agent(self.call.call(&self.key).agent);
-            self.record(&verdict)
-        });
-        self.log.iter().for_each(|log| log.append(&entries));
+        let (answered, entries) = match (outcome, self.decided.take()) {
+            (Ok(()), Some(decided)) => decided,
+            (Err(_), _) | (Ok(()), None) => self.record(&self.without_the_ledger()),
+        };
+        if let Some(log) = &self.log {
+            log.append(&entries);
+        }
         let mut counts = Counts::default();
         counts.add(answered.response.code());
         self.observer.record(&counts, self.started);
-        self.observer
-            .tracer
-            .iter()
-            .for_each(|it| it.decided(&self.call.call(&self.key), &answered.reply(), self.started));
+        if let Some(tracer) = &self.observer.tracer {
+            tracer.decided(&self.call(), &answered.reply(), self.started);
+        }
+        // The caller may have hung up. The decision is logged all the same.
         let _ = self.answer.send(answered);
     }
 }

@@ -41,7 +41,14 @@ const CANDIDATE: u64 = u64::MAX;
 
 pub fn replay(control: &Control, caller: &Caller, request: pb::ReplayRequest, progress: Progress<'_>) -> Result<()> {
     let base = control.read(caller, Scope::AuditRead)?;
-    let apply = pb::ApplyRequest { bundle: request.bundle, prune: request.prune, ..Default::default() };
+    let apply = pb::ApplyRequest {
+        bundle: request.bundle,
+        prune: request.prune,
+        prune_all: request.prune_all,
+        keep: request.keep,
+        force: request.force,
+        ..Default::default()
+    };
     let (_, outcome) = candidate(&base, caller, |transaction| bundle::apply(transaction, apply))?;
     let replay = Replay::new(outcome);
     report::run(control, caller, request.query.unwrap_or_default(), progress, |logged| replay.difference(logged))
@@ -128,8 +135,7 @@ impl Replay {
         if self.new_proof.contains(call.agent) || (self.new_identities && is_stranger) {
             return Some((Code::IdentityInvalid, "how the caller proved who it is".into(), "(identity)".into()));
         }
-        // A request that matched no route is logged under a description that ends in a space.
-        (self.new_routes && logged.code == Code::ToolUnknown && call.tool.ends_with(' '))
+        (self.new_routes && logged.matched_no_route())
             .then(|| (Code::ToolUnknown, "the HTTP request".into(), "(routes)".into()))
     }
 
@@ -141,7 +147,9 @@ impl Replay {
             Code::DelegationInvalid => !logged.call().delegation_id.is_empty(),
             code => BEYOND_POLICY.contains(&code),
         };
-        if is_beyond_policy {
+        // The same schema would refuse the same arguments, whether or not the log kept them.
+        let is_same_tool = self.snapshot.tool(logged.call().tool).is_some_and(|tool| tool.version <= logged.revision);
+        if is_beyond_policy || (logged.code == Code::ArgumentsInvalid && is_same_tool) {
             return None;
         }
         let ((call, gone), mut doubts) = (past_call(&self.snapshot, logged), Vec::from_iter(origin));
@@ -174,6 +182,10 @@ impl Replay {
     }
 
     fn doubts(&self, facts: &Facts<'_>, logged: &Logged<'_>, doubts: &mut Vec<Doubt>) {
+        let may_have_new_schema = facts.tool.checks_arguments() && facts.tool.version > logged.revision;
+        if may_have_new_schema && facts.arguments.is_partial() {
+            doubts.push((Code::ArgumentsInvalid, "the whole of the arguments".into(), "(input_schema)".into()));
+        }
         let constraints = facts.subject.chain.iter().find_map(|link| unrecorded(&link.delegation.constraints, facts));
         doubts.extend(
             constraints.map(|field| (Code::DelegationExceeded, field.to_string().into(), "(constraints)".into())),

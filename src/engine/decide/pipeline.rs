@@ -1,39 +1,73 @@
 //! The pipeline, top to bottom. The first stage that refuses gives the code.
+//!
+//! Each way to an ALLOW has a comment that starts with `ALLOW:`. There are three here: connecting to an MCP server,
+//! passing every stage with no need of state, and passing them with state, which includes a person's approval.
 
-use super::verdict::{Answer, Trail, Verdict};
+use super::{
+    checks,
+    verdict::{Trail, Verdict},
+};
 use crate::{
     engine::{
-        Call, Json, Snapshot,
-        document::Document,
+        Call, Snapshot,
+        decide::verdict::Answer,
         rules::{
             combine::{self, Ruling},
-            facts::Facts,
+            facts::{Facts, MarksWanted},
         },
         state::{Effects, State, approvals, marks, usage},
-        subject::{Stage, Subject, find_tool, identify},
+        subject::{Subject, find_tool, identify},
     },
-    engine::{
-        registry::delegation::Delegation,
-        rules::{evaluate::truth, reasons::why_unknown},
-    },
-    model::truth::Truth,
-    model::{pb::Code, text::clip, time::Millis},
+    model::{pb::Code, time::Millis},
 };
 
-/// A gateway words its own refusals, and they are logged.
-const MAX_REFUSAL_BYTES: usize = 1024;
-
-/// Decides one call without state. One that meets a limit, an approval or a mark is not allowed: its trail says
-/// `needs_state`, and [`decide_with`] has the answer.
+/// Decides one call without state. A call that meets a limit or a mark is `UNAVAILABLE`, and one that needs a person
+/// opens no approval: [`decide_with`] has their answers.
 pub fn decide<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Verdict<'s> {
-    Pipeline { snapshot, call, now, state: Memory::None }.run(&mut |_| {})
+    attempt(snapshot, call, now).without_state()
 }
 
-/// Decides one call, and makes the changes to `state` that go with the answer.
+/// Decides one call, and makes the changes to `state` that go with the answer: it is charged to its limits, leaves its
+/// marks, and opens or spends its approval.
 pub fn decide_with<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis, state: &mut State) -> Verdict<'s> {
     let mut verdict = Pipeline { snapshot, call, now, state: Memory::State(state) }.run(&mut |_| {});
-    verdict.trail.effects.take().into_iter().for_each(|effects| state.apply(*effects, now));
+    if let Some(effects) = verdict.trail.effects.take() {
+        state.apply(*effects, now);
+    }
     verdict
+}
+
+/// Decides one call if that takes no state, and otherwise says so.
+#[inline]
+pub fn attempt<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Attempt<'s> {
+    Pipeline { snapshot, call, now, state: Memory::None }.attempt(&mut |_| {})
+}
+
+/// How far a pass came. Only a pass without state can end in the last two ways.
+pub enum Attempt<'s> {
+    Decided(Verdict<'s>),
+    /// The answer stands, but a shadow rule or an explanation reads marks.
+    ReportNeedsState(Verdict<'s>),
+    /// There is no answer yet. If all that is missing is an approval, this has the answer of the rules that ask for one.
+    NeedsState(Option<Answer<'s>>),
+}
+
+impl<'s> Attempt<'s> {
+    /// The verdict for when there is no state to be had.
+    #[inline]
+    pub fn without_state(self) -> Verdict<'s> {
+        let mut verdict = match self {
+            Self::Decided(verdict) => return verdict,
+            Self::ReportNeedsState(verdict) => verdict,
+            Self::NeedsState(Some(asking)) => asking.into(),
+            Self::NeedsState(None) => {
+                let reason = "This call meets a limit or a mark, and cannot be decided without state.";
+                Answer::new(Code::Unavailable, reason).into()
+            }
+        };
+        verdict.trail.needs_state = true;
+        verdict
+    }
 }
 
 /// One pass through the stages, which changes nothing.
@@ -54,174 +88,162 @@ pub enum Memory<'a> {
     Logged(Option<&'a [&'a str]>),
 }
 
-impl<'s> Pipeline<'s, '_> {
-    /// `inspect` is shown the call's facts, if it gets as far as a tool.
+/// Why a pass ended with no ALLOW.
+enum Stop<'s> {
+    /// A BLOCK, or a REQUIRE_APPROVAL.
+    Refused(Answer<'s>),
+    NeedsState(Option<Answer<'s>>),
+}
+
+impl<'s> From<Answer<'s>> for Stop<'s> {
     #[inline]
-    pub fn run(self, inspect: &mut dyn FnMut(&Facts<'_>)) -> Verdict<'s> {
-        let mut trail = Trail::default();
-        let (Ok(answer) | Err(answer)) = self.who_and_what(&mut trail, inspect);
-        Verdict { answer, trail }
+    fn from(refusal: Answer<'s>) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+/// An ALLOW, or why there is none.
+type Passage<'s> = Result<Answer<'s>, Stop<'s>>;
+
+/// Is shown the call's facts, if it gets as far as a tool.
+type Inspect<'i> = &'i mut dyn FnMut(&Facts<'_>);
+
+impl<'s> Pipeline<'s, '_> {
+    pub fn run(self, inspect: Inspect<'_>) -> Verdict<'s> {
+        self.attempt(inspect).without_state()
     }
 
     #[inline]
-    fn who_and_what(self, trail: &mut Trail<'s>, inspect: &mut dyn FnMut(&Facts<'_>)) -> Stage<'s, Answer<'s>> {
+    pub fn attempt(self, inspect: Inspect<'_>) -> Attempt<'s> {
+        let (mut trail, mut marks_wanted) = (Trail::default(), MarksWanted::No);
+        let answer = match self.pass(&mut trail, &mut marks_wanted, inspect) {
+            Ok(allowed) => allowed,
+            Err(Stop::Refused(refusal)) => refusal,
+            Err(Stop::NeedsState(asking)) if marks_wanted != MarksWanted::ByTheAnswer => {
+                return Attempt::NeedsState(asking);
+            }
+            Err(Stop::NeedsState(_)) => return Attempt::NeedsState(None),
+        };
+        match (marks_wanted, self.state) {
+            (MarksWanted::No, _) | (_, Memory::State(_) | Memory::Logged(_)) => {
+                Attempt::Decided(Verdict { answer, trail })
+            }
+            (MarksWanted::ByAReport, Memory::None) => {
+                Attempt::ReportNeedsState(Verdict { answer, trail: Trail { shadow: Vec::new(), ..trail } })
+            }
+            (MarksWanted::ByTheAnswer, Memory::None) => Attempt::NeedsState(None),
+        }
+    }
+
+    /// Reads the request, and finds who is calling what.
+    #[inline]
+    fn pass(self, trail: &mut Trail<'s>, marks_wanted: &mut MarksWanted, inspect: Inspect<'_>) -> Passage<'s> {
         let Self { snapshot, call, now, state } = self;
+        checks::request(snapshot, call)?;
+        let arguments = checks::parse(snapshot, "arguments", call.arguments)?;
+        let context = checks::parse(snapshot, "context", call.context)?;
 
-        // 1. The request is well formed and within limits.
-        check_request(snapshot, call)?;
-        let arguments = parse(snapshot, "arguments", call.arguments)?;
-        let context = parse(snapshot, "context", call.context)?;
-
-        // 2, 3. Identity and standing.
         let agent = identify(snapshot, call, now)?;
         trail.agent = Some(agent);
         let subject = Subject::in_good_standing(snapshot, agent, call, now)?;
         trail.delegation_id = subject.chain.first().map(|link| &*link.delegation.id);
-
         trail.session_grants = subject.session.is_some_and(|session| !session.grants.in_order.is_empty());
 
-        // 4. The tool.
         let tool = match find_tool(snapshot, call.tool) {
             Ok(tool) => tool,
             Err(unknown) => {
-                return subject.may_connect(call.tool).ok_or(unknown)?.map(|()| Answer::new(Code::Allowed, ""));
+                let Some(server) = checks::server_to_connect_to(call.tool) else { return Err(unknown.into()) };
+                subject.may_connect(server)?;
+                // ALLOW: connecting to an MCP server and listing its tools, which calls none of them.
+                return Ok(Answer::new(Code::Allowed, ""));
             }
         };
         trail.tool = Some(tool);
         trail.recorded = tool.record(arguments.root());
-
         trail.recorded_context = tool.record_context(context.root());
 
-        let marks = if let Memory::State(state) = state { Some(marks::seen_by(&subject, state, now)) } else { None };
-        trail.marks = marks.as_ref().map(|marks| marks.iter().copied().map(Into::into).collect());
+        let seen;
         let mut facts = Facts::new(&subject, tool, arguments.root(), context.root(), now);
-        facts.marks = if let Memory::Logged(marks) = state { marks } else { marks.as_deref() };
-        let answer = self.permitted(&subject, &facts, trail);
-        inspect(&facts);
-        if facts.missed_marks.get() && matches!(state, Memory::None) {
-            return needs_state(trail);
+        match state {
+            Memory::None => {}
+            Memory::Logged(marks) => facts.marks = marks,
+            Memory::State(state) => {
+                seen = marks::seen_by(&subject, state, now);
+                trail.marks = Some(seen.iter().copied().map(Into::into).collect());
+                facts.marks = Some(&seen);
+            }
         }
-        answer
+        let passage = self.judge(&subject, &facts, trail);
+        facts.for_a_report(|| inspect(&facts));
+        *marks_wanted = facts.marks_wanted();
+        passage
     }
 
+    /// Checks the agent's authority, and then the rules.
     #[inline]
-    fn permitted(self, subject: &Subject<'s>, facts: &Facts<'_>, trail: &mut Trail<'s>) -> Stage<'s, Answer<'s>> {
-        let (Self { snapshot, call, .. }, tool) = (self, facts.tool);
+    fn judge(self, subject: &Subject<'s>, facts: &Facts<'_>, trail: &mut Trail<'s>) -> Passage<'s> {
+        let (snapshot, tool) = (self.snapshot, facts.tool);
+        checks::authorization(subject, self.call, facts)?;
+        checks::arguments(facts)?;
+        checks::delegation(subject, facts)?;
+        checks::destination(self.call, facts)?;
 
-        // 5, 6. The tool's capability, and its authorization.
-        subject.may_call(tool).map_err(|refusal| match refusal.code {
-            Code::CapabilityNotGranted => combine::capability_rule(&snapshot.rules, facts)
-                .map_or(refusal, |rule| Answer::by_rule(Code::CapabilityNotGranted, rule)),
-            _ => refusal,
-        })?;
-        if !call.fingerprint.is_empty() && !tool.fingerprint.is_empty() && call.fingerprint != tool.fingerprint {
-            return Err(Answer::new(
-                Code::ToolNotAuthorized,
-                "The tool's definition has changed since it was approved.",
-            ));
-        }
-
-        // The tool's schema. Of a logged call, only a part of the arguments may be known.
-        if let Some(schema) = tool.enforced_schema()
-            && !facts.arguments.is_partial()
-        {
-            schema.check(facts.arguments).map_err(|reason| Answer::new(Code::ArgumentsInvalid, reason))?;
-        }
-
-        // 7. Delegation.
-        subject.is_delegated(tool)?;
-        subject.chain.iter().try_for_each(|link| check_constraints(link.delegation, facts))?;
-
-        // 8. Destination.
-        if let Some(destinations) = &tool.destinations {
-            let checked = destinations.check(call.destination, facts.arguments);
-            checked.map_err(|reason| Answer::new(Code::DestinationNotAllowed, reason))?;
-        }
-
-        // 9. Rules.
         let ruling = combine::ruling(&snapshot.rules, facts);
         if !snapshot.shadow_rules.is_empty() {
-            trail.shadow = combine::shadow_results(facts, ruling.effect());
+            trail.shadow = facts.for_a_report(|| combine::shadow_results(facts, ruling.effect()));
         }
-        match ruling {
-            Ruling::Block(..) => Err(ruling.answer(facts)),
-            Ruling::Allow(_) if snapshot.limits.is_empty() && tool.marks.is_empty() => Ok(ruling.answer(facts)),
-            _ if matches!(self.state, Memory::Logged(_)) => Ok(ruling.answer(facts)),
-            _ => self.remembered(&ruling, facts, trail),
+        let answer = ruling.answer(facts);
+        let asking_rules = match &ruling {
+            Ruling::Block(..) => return Err(Stop::Refused(answer)),
+            Ruling::Ask(rules) => Some(rules.as_slice()),
+            Ruling::Allow(_) => None,
+        };
+
+        // A logged call goes no further than the rules, since the log does not have the state that it met.
+        let has_limits = !snapshot.limits.is_empty() && !matches!(self.state, Memory::Logged(_));
+        let charges = if has_limits { usage::charges(&snapshot.limits, facts)? } else { Vec::new() };
+        let changes_state = !charges.is_empty() || !tool.marks.is_empty();
+        match (self.state, asking_rules) {
+            (Memory::State(state), _) => self.settle(state, facts, answer, asking_rules, charges, trail),
+            (Memory::None, _) if changes_state => Err(Stop::NeedsState(None)),
+            (Memory::None, Some(_)) => Err(Stop::NeedsState(Some(answer))),
+            (Memory::Logged(_), Some(_)) => Err(Stop::Refused(answer)),
+            // ALLOW: no rule restricts the call, and there is nothing to charge or to remember.
+            (Memory::None | Memory::Logged(_), None) => Ok(answer),
         }
     }
 
-    fn remembered(self, ruling: &Ruling<'s>, facts: &Facts<'_>, trail: &mut Trail<'s>) -> Stage<'s, Answer<'s>> {
-        let mut answer = ruling.answer(facts);
-        let charges = usage::charges(&self.snapshot.limits, facts)?;
-        let Memory::State(state) = self.state else {
-            trail.needs_state = matches!(ruling, Ruling::Ask(_));
-            return if charges.is_empty() && facts.tool.marks.is_empty() { Ok(answer) } else { needs_state(trail) };
-        };
+    /// The stages that need state: limits, and then the approval. `answer` is that of the rules.
+    fn settle(
+        self,
+        state: &State,
+        facts: &Facts<'_>,
+        mut answer: Answer<'s>,
+        asking_rules: Option<&[combine::Applying<'s>]>,
+        charges: Vec<usage::Charge<'s>>,
+        trail: &mut Trail<'s>,
+    ) -> Passage<'s> {
+        for charge in &charges {
+            charge.check(state, facts, &mut trail.retry_after)?;
+        }
 
-        // 10. Limits.
-        charges.iter().try_for_each(|charge| charge.check(state, facts, &mut trail.retry_after))?;
-
-        // 11. Approval.
-        let mut effects = Effects::default();
-        if let Ruling::Ask(rules) = ruling {
+        let mut effects = Box::<Effects>::default();
+        if let Some(rules) = asking_rules {
             let consulted = approvals::Held { call: self.call, facts, rules, asking: answer }.consult(state)?;
             (answer, trail.approval_id, effects.approval) = (consulted.answer, consulted.approval_id, consulted.step);
         }
-
-        // Only a final ALLOW is charged, and leaves marks.
-        if answer.code == Code::Allowed {
-            effects.charges = charges.into_iter().map(usage::Charge::into_entry).collect();
-            effects.marks = marks::left_by(facts, state);
+        if answer.code != Code::Allowed {
+            trail.effects = Some(effects);
+            return Err(Stop::Refused(answer));
         }
-        trail.effects = Some(Box::new(effects));
-        trail.relies_on_disk = answer.code == Code::Allowed
-            && (trail.effects.iter().any(|it| !it.is_empty()) || !facts.tool.marks.is_empty());
+
+        // ALLOW: the call fits its limits, and either no rule asked for a person or one has approved.
+        // Only now is it charged, and leaves its marks.
+        effects.charges = charges.into_iter().map(usage::Charge::into_entry).collect();
+        effects.marks = marks::left_by(facts, state);
+        // A mark that an earlier call left may not be on disk yet either.
+        trail.relies_on_disk = !effects.is_empty() || !facts.tool.marks.is_empty();
+        trail.effects = Some(effects);
         Ok(answer)
     }
-}
-
-fn needs_state<'s>(trail: &mut Trail<'s>) -> Stage<'s, Answer<'s>> {
-    trail.needs_state = true;
-    Err(Answer::new(Code::Unavailable, "This call meets a limit or a mark, and cannot be decided without state."))
-}
-
-#[inline]
-fn check_request<'s>(snapshot: &Snapshot, call: &Call<'_>) -> Stage<'s> {
-    let invalid = |reason: &str| Err(Answer::new(Code::InvalidRequest, clip(reason, MAX_REFUSAL_BYTES).to_owned()));
-    match call {
-        Call { malformed: Some(reason), .. } => invalid(reason),
-        Call { agent: "", passport: "", principal: None, .. } => invalid("agent is required."),
-        Call { tool: "", .. } => invalid("tool is required."),
-        _ if call.min_revision > snapshot.revision => {
-            let reason = format!("This server is at revision {}, before min_revision.", snapshot.revision);
-            Err(Answer::new(Code::Unavailable, reason))
-        }
-        _ => Ok(()),
-    }
-}
-
-#[inline]
-fn parse<'s, 'a>(snapshot: &Snapshot, name: &str, json: Json<'a>) -> Stage<'s, Document<'a>> {
-    let limits = &snapshot.settings;
-    let parsed = match json.size() {
-        size if size > limits.max_argument_bytes => {
-            Err(format!("a size of {size} bytes is over the limit of {}", limits.max_argument_bytes))
-        }
-        _ => Document::parse(json, limits.max_argument_depth),
-    };
-    parsed.map_err(|fault| Answer::new(Code::InvalidRequest, format!("{name}: {fault}.")))
-}
-
-#[inline]
-fn check_constraints<'s>(delegation: &Delegation, facts: &Facts<'_>) -> Stage<'s> {
-    let Delegation { id, constraints, .. } = delegation;
-    let reason = match truth(constraints, facts) {
-        Truth::True => return Ok(()),
-        Truth::False => format!("The call is outside the constraints of delegation {id}."),
-        Truth::Unknown => {
-            format!("The constraints of delegation {id} cannot be decided: {}.", why_unknown(constraints, facts))
-        }
-    };
-    Err(Answer::new(Code::DelegationExceeded, reason))
 }

@@ -1,12 +1,29 @@
 //! A decision as its asker gets it.
 
 use crate::{
-    engine::{Call, Verdict, document::wire::Writer},
+    engine::{
+        Call, Verdict,
+        document::wire::{Writer, field_numbers},
+    },
     model::{
         names::ids::DecisionId,
         pb::{self, Code, Decision},
     },
 };
+
+field_numbers! {
+    mod field of "remit.v1.DecideResponse" {
+        REQUEST_ID = 1,
+        DECISION = 2,
+        CODE = 3,
+        REASON = 4,
+        RULE_ID = 5,
+        REVISION = 6,
+        DECISION_ID = 7,
+        APPROVAL_ID = 8,
+        RETRY_AFTER_MS = 9,
+    }
+}
 
 /// A `DecideResponse`, borrowed.
 #[derive(Clone, Copy, Debug)]
@@ -60,16 +77,28 @@ impl<'a> Reply<'a> {
 
     #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
+        let Self {
+            request_id,
+            decision,
+            code,
+            reason,
+            rule_id,
+            revision,
+            decision_id,
+            approval_id,
+            retry_after_ms,
+            agent: _,
+        } = *self;
         let mut out = Writer(out);
-        out.text(1, self.request_id);
-        out.number(2, self.decision as u64);
-        out.number(3, self.code as u64);
-        out.text(4, self.reason);
-        out.text(5, self.rule_id);
-        out.number(6, self.revision);
-        out.text(7, self.decision_id);
-        out.text(8, self.approval_id);
-        out.number(9, self.retry_after_ms);
+        out.text(field::REQUEST_ID, request_id);
+        out.number(field::DECISION, decision as u64);
+        out.number(field::CODE, code as u64);
+        out.text(field::REASON, reason);
+        out.text(field::RULE_ID, rule_id);
+        out.number(field::REVISION, revision);
+        out.text(field::DECISION_ID, decision_id);
+        out.text(field::APPROVAL_ID, approval_id);
+        out.number(field::RETRY_AFTER_MS, retry_after_ms);
     }
 
     pub fn to_message(&self) -> pb::DecideResponse {

@@ -35,6 +35,7 @@ impl<'s> Answer<'s> {
         match self.code {
             Code::Allowed => Decision::Allow,
             Code::ApprovalRequired => Decision::RequireApproval,
+            // Whatever code is added later refuses, unless it is listed above.
             _ => Decision::Block,
         }
     }

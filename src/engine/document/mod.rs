@@ -9,11 +9,12 @@ mod from_struct;
 mod from_text;
 pub mod lookup;
 mod recorded;
+pub mod source;
 pub mod validated;
 pub mod wire;
 
 use self::build::Builder;
-use super::Json;
+pub use self::source::Json;
 use crate::model::{
     condition::path::Key,
     text::{same, same_but_for_case},

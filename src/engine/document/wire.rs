@@ -5,6 +5,29 @@
 
 use prost::encoding::{WireType, decode_key, decode_varint, encode_varint};
 
+/// The fields of an entry of any map.
+pub const MAP_KEY: u32 = 1;
+pub const MAP_VALUE: u32 = 2;
+
+/// Names the numbers of a message's fields, with a test that holds them against the descriptors.
+macro_rules! field_numbers {
+    ($visibility:vis mod $module:ident of $message:literal { $($name:ident = $number:literal,)* }) => {
+        $visibility mod $module {
+            $(pub const $name: u32 = $number;)*
+
+            #[test]
+            fn the_numbers_are_those_of_the_schema() {
+                let message = $crate::model::schema::POOL.get_message_by_name($message).unwrap();
+                $(
+                    let field = message.get_field_by_name(&stringify!($name).to_lowercase());
+                    assert_eq!(field.map(|field| field.number()), Some($name), stringify!($name));
+                )*
+            }
+        }
+    };
+}
+pub(crate) use field_numbers;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wire<'a> {
     Varint(u64),
@@ -88,8 +111,8 @@ impl Writer<'_> {
 
     pub fn map_entry(&mut self, field: u32, key: &str, value: &str) {
         let mut entry = Vec::new();
-        Writer(&mut entry).text(1, key);
-        Writer(&mut entry).text(2, value);
+        Writer(&mut entry).text(MAP_KEY, key);
+        Writer(&mut entry).text(MAP_VALUE, value);
         self.bytes(field, &entry);
     }
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::sieve::{Probes, Sieve};
 use crate::{
-    engine::{Map, rules::facts::Facts},
+    engine::Map,
     model::{
         condition::{
             Condition, Test,
@@ -158,13 +158,13 @@ impl<T: Conditional> Index<T> {
         self.by_id.is_empty()
     }
 
-    /// The buckets that this request must meet. Nothing is in two of them.
+    /// The buckets for a call whose registry fields have these values.
     #[inline]
-    pub fn candidates(&self, facts: &Facts<'_>) -> Candidates<'_, T> {
+    pub fn buckets<'v>(&self, value_of: impl Fn(&TextField) -> &'v str) -> Candidates<'_, T> {
         let mut found = Candidates::new();
         found.push(&self.everywhere);
         for (field, buckets) in &self.by_field {
-            if let Some(bucket) = buckets.get(facts.text(field)) {
+            if let Some(bucket) = buckets.get(value_of(field)) {
                 found.push(bucket);
             }
         }

@@ -12,10 +12,7 @@ use std::{
 };
 
 use crate::{
-    engine::{
-        Map,
-        rules::{evaluate::Seen, facts::Facts},
-    },
+    engine::{Map, document::lookup::Seen},
     model::{
         condition::{Test, comparison::Comparison, field::Field},
         number::Number,
@@ -100,10 +97,19 @@ impl Probes {
             let (part, classes) = classes_of(test)?;
             Some((self.number(&test.field, part)?, classes))
         });
-        for (slot, found) in sieve.probes.iter_mut().zip(&mut sieve.classes).zip(useful) {
-            (*slot.0, *slot.1) = found;
+        for ((probe, classes), found) in sieve.probes.iter_mut().zip(&mut sieve.classes).zip(useful) {
+            (*probe, *classes) = found;
         }
         sieve
+    }
+
+    /// The class of the value that `probe` looks at.
+    #[inline]
+    pub fn run<'v>(&self, probe: u16, value_of: impl FnOnce(&Field) -> Seen<'v>) -> u8 {
+        let Some((field, part)) = self.by_number.get(usize::from(probe)).map(|probe| &**probe) else {
+            return CANNOT_TELL;
+        };
+        part.class(value_of(field))
     }
 
     fn number(&mut self, field: &Field, part: Part) -> Option<u16> {
@@ -126,9 +132,9 @@ pub struct Sieve {
 
 impl Sieve {
     #[inline(always)]
-    pub fn rules_out(&self, facts: &Facts<'_>) -> bool {
+    pub fn rules_out(&self, class_of: impl Fn(u16) -> u8) -> bool {
         let mut used = self.probes.iter().zip(self.classes).take_while(|(_, classes)| *classes != 0);
-        used.any(|(probe, classes)| classes >> facts.probed.class(*probe, facts) & 1 == 0)
+        used.any(|(probe, classes)| classes >> class_of(*probe) & 1 == 0)
     }
 }
 
@@ -138,19 +144,13 @@ pub struct Probed([Cell<u32>; REMEMBERED]);
 
 impl Probed {
     #[inline(always)]
-    fn class(&self, probe: u16, facts: &Facts<'_>) -> u8 {
+    pub fn class(&self, probe: u16, run: impl FnOnce() -> u8) -> u8 {
         let (Some(slot), tag) = (self.0.get(usize::from(probe) % REMEMBERED), u32::from(probe) + 1) else {
             return CANNOT_TELL;
         };
         if slot.get() >> u8::BITS != tag {
-            slot.set(tag << u8::BITS | u32::from(run(probe, facts)));
+            slot.set(tag << u8::BITS | u32::from(run()));
         }
         slot.get() as u8
     }
-}
-
-#[inline(never)]
-fn run(probe: u16, facts: &Facts<'_>) -> u8 {
-    let probe = facts.subject.snapshot.probes.by_number.get(usize::from(probe));
-    probe.map_or(CANNOT_TELL, |probe| probe.1.class(facts.value(&probe.0)))
 }

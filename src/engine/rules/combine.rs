@@ -20,12 +20,15 @@ use crate::{
     },
 };
 
+/// A restriction, and whether it is true or unknown.
+pub type Applying<'s> = (&'s Rule, Truth);
+
 pub enum Ruling<'s> {
     /// With the first exception that is true, if any is.
     Allow(Option<&'s Rule>),
     Block(&'s Rule, Truth),
     /// Every approval rule that applies, in order. Never empty.
-    Ask(SmallVec<[(&'s Rule, Truth); 1]>),
+    Ask(SmallVec<[Applying<'s>; 1]>),
 }
 
 #[inline]
@@ -57,10 +60,10 @@ pub fn combine<'s>(buckets: &[&'s [Filed<Rule>]], mut truth: impl FnMut(&'s File
             if truth == Truth::False || exceptions.iter().any(|exception| exception.lifts(rule)) {
                 continue;
             }
-            if rule.rank.effect == Effect::RequireApproval {
-                asking.push((rule, truth));
-            } else {
-                blocking = Some((rule, truth));
+            match rule.rank.effect {
+                Effect::RequireApproval => asking.push((rule, truth)),
+                Effect::Block => blocking = Some((rule, truth)),
+                Effect::Allow => {}
             }
         }
     }
@@ -108,19 +111,22 @@ impl<'s> Ruling<'s> {
 /// For each shadow rule that applies, what the rules would say with that one in force.
 pub fn shadow_results(facts: &Facts<'_>, actual: Effect) -> Vec<pb::ShadowResult> {
     let snapshot = facts.subject.snapshot;
-    let shadows = snapshot.shadow_rules.candidates(facts).into_iter().flatten();
-    let applying = shadows.filter(|shadow| match shadow.truth(facts) {
-        Truth::Unknown => shadow.item.rank.effect != Effect::Allow,
-        truth => truth == Truth::True,
-    });
-    let results = applying.map(|shadow| {
-        let mut buckets = snapshot.rules.candidates(facts);
-        buckets.push(slice::from_ref(shadow));
-        let effect = combine(&buckets, |filed| filed.truth(facts)).effect();
-        let decision = pb::Decision::from(effect).into();
-        pb::ShadowResult { rule_id: shadow.item.rank.id.to_string(), decision, changes: effect != actual }
-    });
-    results.collect()
+    let mut results = Vec::new();
+    for shadow in snapshot.shadow_rules.candidates(facts).into_iter().flatten() {
+        let applies = match shadow.truth(facts) {
+            Truth::True => true,
+            Truth::Unknown => !shadow.is_exception,
+            Truth::False => false,
+        };
+        if applies {
+            let mut buckets = snapshot.rules.candidates(facts);
+            buckets.push(slice::from_ref(shadow));
+            let effect = combine(&buckets, |filed| filed.truth(facts)).effect();
+            let (rule_id, decision) = (shadow.item.rank.id.to_string(), pb::Decision::from(effect).into());
+            results.push(pb::ShadowResult { rule_id, decision, changes: effect != actual });
+        }
+    }
+    results
 }
 
 /// For a missing capability: the first true BLOCK rule about capabilities, whose author has worded the refusal.

@@ -7,7 +7,7 @@ pub use crate::engine::document::lookup::{Found, Seen, Unclear, step_into};
 use crate::{
     engine::{
         document::{Cursor, Value},
-        registry::index::{Conditional, Filed},
+        registry::index::Conditional,
     },
     model::{
         condition::{
@@ -20,24 +20,6 @@ use crate::{
         truth::Truth,
     },
 };
-
-impl<T: Conditional> Filed<T> {
-    /// Only for a request that the index offered this to.
-    #[inline(always)]
-    pub fn truth(&self, facts: &Facts<'_>) -> Truth {
-        if self.sieve.rules_out(facts) { Truth::False } else { self.evaluate(facts) }
-    }
-
-    fn evaluate(&self, facts: &Facts<'_>) -> Truth {
-        match self.item.when() {
-            Condition::And(children) => {
-                let open = children.iter().enumerate().filter(|(index, _)| Some(*index) != self.settled);
-                Truth::all(open.map(|(_, child)| truth(child, facts)))
-            }
-            when => truth(when, facts),
-        }
-    }
-}
 
 #[inline]
 pub fn truth(condition: &Condition, facts: &Facts<'_>) -> Truth {
@@ -65,7 +47,7 @@ pub fn test_truth<'a>(test: &Test, facts: &Facts<'a>, observe: &mut impl FnMut(S
         },
         Field::Text(_) | Field::Delegated | Field::Hour => facts.value(&test.field),
         Field::Each(ListField::Marks, _) | Field::List(ListField::Marks) if facts.marks.is_none() => {
-            facts.missed_marks.set(true);
+            facts.want_marks();
             Seen::Unclear(Unclear::NotRecorded)
         }
         Field::Each(list, step) => {

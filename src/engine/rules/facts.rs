@@ -19,6 +19,15 @@ use crate::{
 static UTC: jiff::tz::TimeZone = jiff::tz::TimeZone::UTC;
 const REMEMBERED: usize = 16;
 
+/// Whether a condition has asked for marks that the call was not given, and what depends on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MarksWanted {
+    No,
+    /// Only a shadow rule or an explanation.
+    ByAReport,
+    ByTheAnswer,
+}
+
 pub struct Facts<'a> {
     pub subject: &'a Subject<'a>,
     pub tool: &'a Tool,
@@ -27,8 +36,7 @@ pub struct Facts<'a> {
     pub now: Millis,
     /// `None` when deciding without state.
     pub marks: Option<&'a [&'a str]>,
-    /// Set once a condition has asked for marks that it was not given.
-    pub missed_marks: Cell<bool>,
+    marks_wanted: Cell<MarksWanted>,
     pub probed: Probed,
     held: OnceCell<Vec<&'a str>>,
     authority: OnceCell<Vec<&'a str>>,
@@ -53,12 +61,34 @@ impl<'a> Facts<'a> {
             context,
             now,
             marks: None,
-            missed_marks: Cell::new(false),
+            marks_wanted: Cell::new(MarksWanted::No),
             probed: Probed::default(),
             held: OnceCell::new(),
             authority: OnceCell::new(),
             remembered,
         }
+    }
+
+    pub fn marks_wanted(&self) -> MarksWanted {
+        self.marks_wanted.get()
+    }
+
+    pub fn want_marks(&self) {
+        self.marks_wanted.set(MarksWanted::ByTheAnswer);
+    }
+
+    /// Evaluates conditions that have no part in the answer.
+    #[inline]
+    pub fn for_a_report<T>(&self, evaluate: impl FnOnce() -> T) -> T {
+        let before = self.marks_wanted.get();
+        let report = evaluate();
+        self.marks_wanted.set(before.max(self.marks_wanted.get().min(MarksWanted::ByAReport)));
+        report
+    }
+
+    #[inline(never)]
+    pub fn probe(&self, probe: u16) -> u8 {
+        self.subject.snapshot.probes.run(probe, |field| self.value(field))
     }
 
     #[inline]
@@ -72,7 +102,11 @@ impl<'a> Facts<'a> {
             TextField::Label(key) => agent.label(key),
             TextField::Delegator => self.subject.chain.first().map_or("", |link| link.delegator_name()),
             TextField::Weekday => self.weekday(),
-            _ => self.tool.text(field, &self.subject.snapshot.catalog).unwrap_or_default(),
+            TextField::Capability
+            | TextField::McpServer
+            | TextField::ToolKey
+            | TextField::ToolRisk
+            | TextField::GrantRisk => self.tool.text(field, &self.subject.snapshot.catalog).unwrap_or_default(),
         }
     }
 
@@ -129,7 +163,9 @@ impl<'a> Facts<'a> {
             return seen;
         }
         let seen = self.look_up(field);
-        slot.inspect(|slot| slot.set(Some((fingerprint, seen))));
+        if let Some(slot) = slot {
+            slot.set(Some((fingerprint, seen)));
+        }
         seen
     }
 

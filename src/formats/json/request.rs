@@ -79,26 +79,48 @@ impl<'a> Request<'a> {
         fn text<'t>(field: &'t Option<Text<'_>>) -> &'t str {
             field.as_ref().map_or("", |text| &text.0)
         }
-        let fields = &self.fields;
+        // Every field is named, so that a new one cannot be left out.
+        let Fields {
+            request_id,
+            agent,
+            tool,
+            arguments,
+            arguments_json,
+            context,
+            destination,
+            session_id,
+            delegation_id,
+            passport,
+            min_revision,
+            refusal,
+            fingerprint,
+            traceparent,
+        } = &self.fields;
         let mut call = Call {
-            request_id: text(&fields.request_id),
-            agent: text(&fields.agent),
-            tool: text(&fields.tool),
-            arguments: fields.arguments.map_or(Json::Absent, |raw| Json::Text(raw.get())),
-            context: fields.context.map_or(Json::Absent, |raw| Json::Text(raw.get())),
-            destination: text(&fields.destination),
-            session_id: text(&fields.session_id),
-            delegation_id: text(&fields.delegation_id),
-            passport: text(&fields.passport),
-            fingerprint: text(&fields.fingerprint),
-            traceparent: text(&fields.traceparent),
-            malformed: self.fault.as_deref().or(Some(text(&fields.refusal)).filter(|refusal| !refusal.is_empty())),
-            ..Call::default()
+            request_id: text(request_id),
+            agent: text(agent),
+            tool: text(tool),
+            arguments: arguments.map_or(Json::Absent, |raw| Json::Text(raw.get())),
+            context: context.map_or(Json::Absent, |raw| Json::Text(raw.get())),
+            destination: text(destination),
+            session_id: text(session_id),
+            delegation_id: text(delegation_id),
+            passport: text(passport),
+            min_revision: 0,
+            fingerprint: text(fingerprint),
+            traceparent: text(traceparent),
+            malformed: self.fault.as_deref().or(Some(text(refusal)).filter(|refusal| !refusal.is_empty())),
+            // These are the listener's to say, and never the request's.
+            principal: None,
+            http_request: "",
+            actor: "",
+            only_agents: &[],
+            proven: false,
         };
-        if !text(&fields.arguments_json).is_empty() {
-            call.set_arguments(Json::Text(text(&fields.arguments_json)));
+        if !text(arguments_json).is_empty() {
+            call.set_arguments(Json::Text(text(arguments_json)));
         }
-        match &fields.min_revision {
+        match min_revision {
             Some(Revision::Number(revision)) => call.min_revision = *revision,
             Some(Revision::Text(text)) => match text.parse() {
                 Ok(revision) => call.min_revision = revision,
@@ -126,9 +148,7 @@ pub fn write_reply(reply: Reply<'_>, out: &mut Vec<u8>) {
         #[serde(skip_serializing_if = "Option::is_none")]
         retry_after_ms: Option<NonZeroU64>,
     }
-    let Reply { request_id, reason, rule_id, revision, decision_id, approval_id, .. } = reply;
-    let (decision, code) = (reply.decision.as_str_name(), reply.code.as_str_name());
-    let fields = Fields {
+    let Reply {
         request_id,
         decision,
         code,
@@ -137,8 +157,49 @@ pub fn write_reply(reply: Reply<'_>, out: &mut Vec<u8>) {
         revision,
         decision_id,
         approval_id,
-        retry_after_ms: NonZeroU64::new(reply.retry_after_ms),
-    };
+        retry_after_ms,
+        agent: _,
+    } = reply;
+    let (decision, code, retry_after_ms) =
+        (decision.as_str_name(), code.as_str_name(), NonZeroU64::new(retry_after_ms));
+    let fields =
+        Fields { request_id, decision, code, reason, rule_id, revision, decision_id, approval_id, retry_after_ms };
     // Writing text and numbers to memory cannot fail.
     let _ = serde_json::to_writer(out, &fields);
+}
+
+#[cfg(test)]
+mod tests {
+    use prost_reflect::Kind;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        engine::owned_call::OwnedCall,
+        formats::json::read,
+        model::{pb, schema},
+    };
+
+    #[test]
+    fn every_field_of_a_request_reaches_the_call_on_every_path() {
+        let descriptor = schema::descriptor::<pb::DecideRequest>();
+        for field in descriptor.fields() {
+            let value = match field.kind() {
+                Kind::String => json!("x"),
+                Kind::Message(_) => json!({"x": 1}),
+                _ => json!(7),
+            };
+            let request = json!({field.name(): value});
+            let (text, encoded) = (request.to_string(), read::encode(&descriptor, &request).unwrap());
+            let from_json = Request::parse(text.as_bytes());
+            assert_eq!(from_json.fault, None);
+            for call in [from_json.call(), Call::decode(&encoded)] {
+                assert_ne!(call, Call::default(), "{request}");
+                assert_eq!(OwnedCall::new(&call).as_call("", &[]), call);
+            }
+            if !matches!(field.kind(), Kind::Message(_)) {
+                assert_eq!(from_json.call(), Call::decode(&encoded));
+            }
+        }
+    }
 }

@@ -61,11 +61,11 @@ pub fn check_condition(
     let total = transaction.draft.pattern_size.saturating_sub(stored_size).saturating_add(size);
     if size > stored_size && total > MAX_PATTERN_SIZE {
         let message = format!(
-            "with its regexes, the policy's would hold {total} characters and classes, counting each repetition; the limit \
+            "is too large: the policy's regexes would hold {total} characters and classes, counting each repetition; the limit \
              is {MAX_PATTERN_SIZE}. Write + for a long {{m,n}}, or use in, starts_with or ends_with"
         );
-        transaction.report.error(place, message);
-        *condition = None;
+        let within = condition.take().map(|condition| place_of_largest_pattern(&condition)).unwrap_or_default();
+        transaction.report.error(&format!("{place}.{within}"), message);
     }
 }
 
@@ -74,5 +74,12 @@ pub fn check_depth(place: &str, when: Option<&pb::Condition>, transaction: &mut 
     let (depth, limit) = (when.map_or(0, condition::depth), transaction.draft.settings.max_condition_depth);
     if depth > limit {
         transaction.report.error(place, format!("is nested {depth} deep; the limit is {limit}"));
+    }
+}
+
+fn place_of_largest_pattern(node: &pb::Condition) -> String {
+    match node.children.iter().enumerate().max_by_key(|(_, child)| condition::pattern_size(child)) {
+        Some((index, child)) => format!("children[{index}].{}", place_of_largest_pattern(child)),
+        None => "value".into(),
     }
 }

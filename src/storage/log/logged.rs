@@ -51,7 +51,7 @@ impl<'a> Logged<'a> {
                 (field::HTTP_REQUEST, value) => it.call.http_request = value.text()?,
                 (field::RULE_ID, value) => it.rule_id = value.text()?,
                 (field::APPROVAL_ID, value) => it.approval_id = value.text()?,
-                (field::CONTEXT, value) => it.context = value.text()?,
+                (field::CONTEXT_JSON, value) => it.context = value.text()?,
                 (field::MARKS, value) => it.marks.push(value.text()?),
                 (field::DECISION, Wire::Varint(number)) => it.decision = (number as i32).try_into().ok()?,
                 (field::CODE, Wire::Varint(number)) => it.code = (number as i32).try_into().ok()?,
@@ -77,6 +77,12 @@ impl<'a> Logged<'a> {
         let arguments = if self.no_arguments { Json::Absent } else { Json::Recorded(&self.arguments) };
         let context = if self.context.is_empty() { Json::Recorded(&[]) } else { Json::Text(self.context) };
         Call { arguments, context, proven: true, ..self.call }
+    }
+
+    /// Whether it was a plain HTTP request that matched no tool's route.
+    pub fn matched_no_route(&self) -> bool {
+        // Earlier releases logged no `http_request`. They put the request in `tool`, with a space that no key can end in.
+        self.code == Code::ToolUnknown && (!self.call.http_request.is_empty() || self.call.tool.ends_with(' '))
     }
 
     pub fn marks(&self) -> Option<&[&str]> {

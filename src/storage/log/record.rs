@@ -5,37 +5,42 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     engine::call::MAX_HTTP_REQUEST_BYTES,
-    engine::{Call, Verdict, document::wire::Writer},
+    engine::{
+        Call, Verdict,
+        document::wire::{Writer, field_numbers},
+    },
     model::{matching::host::Destination, names::ids::MAX_NAME_BYTES, pb::Code, text::clip, time::Millis},
 };
 
-/// The numbers of `DecisionRecord`'s fields. Its time is not stored, since the id holds it.
-pub mod field {
-    pub const DECISION_ID: u32 = 1;
-    pub const ACTOR: u32 = 3;
-    pub const REQUEST_ID: u32 = 4;
-    pub const AGENT: u32 = 5;
-    pub const TOOL: u32 = 6;
-    pub const CAPABILITY: u32 = 7;
-    pub const DECISION: u32 = 8;
-    pub const CODE: u32 = 9;
-    pub const REASON: u32 = 10;
-    pub const RULE_ID: u32 = 11;
-    pub const REVISION: u32 = 12;
-    pub const ARGUMENTS: u32 = 13;
-    pub const DESTINATION: u32 = 14;
-    pub const SESSION_ID: u32 = 15;
-    pub const DELEGATION_ID: u32 = 16;
-    pub const APPROVAL_ID: u32 = 17;
-    pub const SHADOW: u32 = 18;
-    pub const CONTEXT: u32 = 19;
-    pub const NO_ARGUMENTS: u32 = 20;
-    pub const NO_CONTEXT: u32 = 21;
-    pub const SESSION_GRANTS: u32 = 22;
-    pub const MARKS_KNOWN: u32 = 23;
-    pub const MARKS: u32 = 24;
-    pub const FINGERPRINT: u32 = 25;
-    pub const HTTP_REQUEST: u32 = 27;
+// The time is not stored, since the id holds it.
+field_numbers! {
+    pub mod field of "remit.v1.DecisionRecord" {
+        DECISION_ID = 1,
+        ACTOR = 3,
+        REQUEST_ID = 4,
+        AGENT = 5,
+        TOOL = 6,
+        CAPABILITY = 7,
+        DECISION = 8,
+        CODE = 9,
+        REASON = 10,
+        RULE_ID = 11,
+        REVISION = 12,
+        ARGUMENTS = 13,
+        DESTINATION = 14,
+        SESSION_ID = 15,
+        DELEGATION_ID = 16,
+        APPROVAL_ID = 17,
+        SHADOW = 18,
+        CONTEXT_JSON = 19,
+        NO_ARGUMENTS = 20,
+        NO_CONTEXT = 21,
+        SESSION_GRANTS = 22,
+        MARKS_KNOWN = 23,
+        MARKS = 24,
+        FINGERPRINT = 25,
+        HTTP_REQUEST = 27,
+    }
 }
 
 /// A short hash, stable across versions, for a record's checksum and its agent's tag.
@@ -88,7 +93,9 @@ impl Entries {
         out.text(field::REASON, &answer.reason);
         out.text(field::RULE_ID, answer.rule_id);
         out.number(field::REVISION, stamp.revision);
-        trail.recorded.iter().for_each(|(path, value)| out.map_entry(field::ARGUMENTS, path, value));
+        for (path, value) in &trail.recorded {
+            out.map_entry(field::ARGUMENTS, path, value);
+        }
         if !call.destination.is_empty() {
             let host = Destination::parse(call.destination).map(|host| host.to_string());
             out.text(field::DESTINATION, host.as_deref().unwrap_or("(unreadable)"));
@@ -97,12 +104,14 @@ impl Entries {
         out.text(field::DELEGATION_ID, trail.delegation_id.unwrap_or(short(call.delegation_id)));
         out.text(field::APPROVAL_ID, &trail.approval_id);
         message::encode_repeated(field::SHADOW, &trail.shadow, out.0);
-        out.text(field::CONTEXT, &trail.recorded_context);
+        out.text(field::CONTEXT_JSON, &trail.recorded_context);
         out.number(field::NO_ARGUMENTS, call.arguments.is_empty().into());
         out.number(field::NO_CONTEXT, call.context.is_empty().into());
         out.number(field::SESSION_GRANTS, trail.session_grants.into());
         out.number(field::MARKS_KNOWN, trail.marks.is_some().into());
-        trail.marks.iter().flatten().for_each(|mark| out.text(field::MARKS, mark));
+        for mark in trail.marks.iter().flatten() {
+            out.text(field::MARKS, mark);
+        }
         out.text(field::FINGERPRINT, if answer.code == Code::ToolNotAuthorized { short(call.fingerprint) } else { "" });
         out.text(field::HTTP_REQUEST, clip(call.http_request, MAX_HTTP_REQUEST_BYTES));
         let length = (self.bytes.len() - start) as u32;
