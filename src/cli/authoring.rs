@@ -1,37 +1,110 @@
-//! `remit test` and `remit lint`: what an author runs on a bundle, with no server.
+//! `remit test` and `remit lint`: what an author runs on a bundle, by itself or against a server's registry.
 
-use std::{fs, path::PathBuf, process::ExitCode};
+use std::{
+    fs, mem,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use quick_xml::{Writer, events::BytesText};
 use serde_json::{Value, json};
 
 use super::{
+    bundles::Sending,
     check::Offline,
     explain,
     output::{self, Output},
+    plan,
+    remote::Remote,
 };
 use crate::{
-    formats::json::write::{self, Style},
-    model::{Error, Problem, Result, error::Doing, text::printable},
-    policy::bundle::tests::{self, Failure, Results},
+    formats::{bundle_file::BundleFiles, json::write::{self, Style}},
+    model::{Error, Problem, Result, error::Doing, pb, text::printable},
+    policy::bundle::tests,
 };
 
 fn exit_code(is_good: bool) -> ExitCode {
     if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
+/// What a bundle is checked against.
 #[derive(clap::Args)]
-pub struct Lint {
-    /// A JSON or YAML file, or a folder of them
-    path: PathBuf,
+struct Against {
+    /// Check against the server's policy, as applying the bundle would leave it. Nothing is changed
+    #[arg(long, conflicts_with = "time_zone")]
+    server: bool,
+    #[command(flatten)]
+    sending: Sending,
     #[command(flatten)]
     offline: Offline,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wanted {
+    Findings,
+    Tests,
+}
+
+impl Against {
+    /// With every place in it pointing into the bundle's files.
+    async fn review(self, path: &Path, wanted: Wanted, remote: impl Fn() -> Result<Remote>) -> Result<pb::ReviewBundleReply> {
+        let (mut review, files) =
+            if self.server { self.review_live(path, wanted, &remote()?).await? } else { self.review_alone(path, wanted)? };
+        let failures = review.tests.iter_mut().filter_map(|test| test.failure.as_mut());
+        let mut findings: Vec<_> = review.findings.iter_mut().chain(failures).collect();
+        let located = files.locate(findings.iter_mut().map(|finding| mem::take(*finding).into()).collect());
+        for (finding, problem) in findings.into_iter().zip(located) {
+            *finding = problem.into();
+        }
+        Ok(review)
+    }
+
+    fn review_alone(self, path: &Path, wanted: Wanted) -> Result<(pb::ReviewBundleReply, BundleFiles)> {
+        if self.sending.asks_for_anything() {
+            return Err(Error::invalid("--server", "is needed for --prune, --keep and --force"));
+        }
+        let (files, compiled, _) = self.offline.compile(path)?;
+        let review = match wanted {
+            Wanted::Findings => {
+                let findings = compiled.warnings.into_iter().map(pb::Finding::from).collect();
+                pb::ReviewBundleReply { findings, ..Default::default() }
+            }
+            Wanted::Tests => tests::run(&compiled.snapshot, &files.bundle.tests).map_err(|it| files.locate_error(it))?.into(),
+        };
+        Ok((review, files))
+    }
+
+    async fn review_live(&self, path: &Path, wanted: Wanted, remote: &Remote) -> Result<(pb::ReviewBundleReply, BundleFiles)> {
+        let (pb::ApplyRequest { mut bundle, prune, prune_all, keep, force, .. }, files) = self.sending.read_named(path)?;
+        if let Some(bundle) = bundle.as_mut().filter(|_| wanted == Wanted::Findings) {
+            bundle.tests.clear();
+        }
+        let review = ask(remote, pb::ReviewBundleRequest { bundle, prune, prune_all, keep, force }).await;
+        Ok((review.map_err(|error| files.locate_error(error))?, files))
+    }
+}
+
+async fn ask(remote: &Remote, request: pb::ReviewBundleRequest) -> Result<pb::ReviewBundleReply> {
+    let reply = remote.client.admin().review_bundle(request).await;
+    Ok(reply.map_err(|status| remote.connect.explain(status))?.into_inner())
+}
+
+#[derive(clap::Args)]
+pub struct Lint {
+    /// A JSON or YAML file, or a folder of them. With --server and no path, what the server holds is linted
+    #[arg(required_unless_present = "server")]
+    path: Option<PathBuf>,
+    #[command(flatten)]
+    against: Against,
+}
+
 impl Lint {
-    pub fn run(self, output: Output) -> Result<ExitCode> {
-        let (files, compiled, _) = self.offline.compile(&self.path)?;
-        let findings = files.locate(compiled.warnings);
+    pub async fn run(self, output: Output, remote: impl Fn() -> Result<Remote>) -> Result<ExitCode> {
+        let review = match &self.path {
+            Some(path) => self.against.review(path, Wanted::Findings, remote).await?,
+            None => ask(&remote()?, pb::ReviewBundleRequest::default()).await?,
+        };
+        let findings: Vec<_> = review.findings.into_iter().map(Problem::from).collect();
         let as_json = |Problem { place, message }: &Problem| json!({"place": place, "message": message});
         match output {
             Output::Json => output::json(&json!({"findings": findings.iter().map(as_json).collect::<Value>()}))?,
@@ -49,87 +122,83 @@ pub struct Test {
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
     #[command(flatten)]
-    offline: Offline,
+    against: Against,
 }
 
 impl Test {
-    pub fn run(self, output: Output) -> Result<ExitCode> {
-        let (files, compiled, _) = self.offline.compile(&self.path)?;
+    pub async fn run(self, output: Output, remote: impl Fn() -> Result<Remote>) -> Result<ExitCode> {
+        let review = self.against.review(&self.path, Wanted::Tests, remote).await?;
         let name = self.path.display().to_string();
-        if files.bundle.tests.is_empty() {
-            return Err(Error::invalid(
-                name,
-                "has no tests; add a list of {name, request, expect} under the key tests",
-            ));
+        if review.tests.is_empty() {
+            return Err(Error::invalid(name, "has no tests; add a list of {name, request, expect} under the key tests"));
         }
-        let mut results =
-            tests::run(&compiled.snapshot, &files.bundle.tests).map_err(|error| files.locate_error(error))?;
-        let mut failures: Vec<_> = results.tests.iter_mut().filter_map(|(_, failure)| failure.as_mut()).collect();
-        let located = files.locate(failures.iter().map(|failure| failure.problem.clone()).collect());
-        failures.iter_mut().zip(located).for_each(|(failure, problem)| failure.problem = problem);
-        let failed = failures.len();
-
+        let failed = review.tests.iter().filter(|test| test.failure.is_some()).count();
         if let Some(path) = &self.junit {
-            junit(&name, &results, failed)
+            junit(&name, &review.tests, failed)
                 .and_then(|xml| fs::write(path, xml))
                 .doing(format_args!("write {}", path.display()))?;
         }
         match output {
-            Output::Json => output::json(&to_json(&results, failed)?)?,
-            Output::Text => output::lines(to_lines(&results, failed))?,
+            Output::Json => output::json(&to_json(&review, failed)?)?,
+            Output::Text => {
+                plan::print_drift(&review.drift)?;
+                output::lines(to_lines(&review, failed))?;
+            }
         }
         Ok(exit_code(failed == 0))
     }
 }
 
-fn details(failure: &Failure) -> impl Iterator<Item = String> {
-    [failure.problem.to_string()].into_iter().chain(failure.explanation.iter().flat_map(explain::to_lines))
+/// How a test failed, if it did.
+fn details(test: &pb::TestResult) -> impl Iterator<Item = String> {
+    let failure = test.failure.clone().map(|failure| Problem::from(failure).to_string());
+    failure.into_iter().chain(test.explanation.iter().flat_map(explain::to_lines))
 }
 
-fn to_lines(results: &Results, failed: usize) -> Vec<String> {
+fn to_lines(review: &pb::ReviewBundleReply, failed: usize) -> Vec<String> {
     let mut lines = Vec::new();
-    for (name, failure) in &results.tests {
-        lines.push(format!("{} {name}", if failure.is_some() { "FAIL" } else { "ok  " }));
-        lines.extend(failure.iter().flat_map(details).map(|line| format!("     {line}")));
+    for test in &review.tests {
+        lines.push(format!("{} {}", if test.failure.is_some() { "FAIL" } else { "ok  " }, test.name));
+        lines.extend(details(test).map(|line| format!("     {line}")));
     }
-    lines.extend(results.never_true.iter().map(|id| format!("No test made the rule {id} true.")));
-    lines.push(format!("{} passed, {failed} failed", results.tests.len() - failed));
+    lines.extend(review.rules_never_true.iter().map(|id| format!("No test made the rule {id} true.")));
+    lines.push(format!("{} passed, {failed} failed", review.tests.len() - failed));
     lines
 }
 
-fn to_json(results: &Results, failed: usize) -> Result<Value> {
-    let tests = results.tests.iter().map(|(name, failure)| {
-        let Some(Failure { problem, explanation }) = failure else { return Ok(json!({"name": name, "passed": true})) };
+fn to_json(review: &pb::ReviewBundleReply, failed: usize) -> Result<Value> {
+    let tests = review.tests.iter().map(|pb::TestResult { name, failure, explanation }| {
+        let Some(pb::Finding { place, message }) = failure else { return Ok(json!({"name": name, "passed": true})) };
         let explanation = explanation.as_ref().map(|it| write::message(it, Style::Api)).transpose()?;
-        Ok(json!({"name": name, "passed": false, "place": problem.place, "message": problem.message, "explanation": explanation}))
+        Ok(json!({"name": name, "passed": false, "place": place, "message": message, "explanation": explanation}))
     });
-    let tests = tests.collect::<Result<Value>>()?;
-    Ok(
-        json!({"passed": results.tests.len() - failed, "failed": failed, "tests": tests, "rules_never_true": results.never_true}),
-    )
+    Ok(json!({
+        "passed": review.tests.len() - failed,
+        "failed": failed,
+        "tests": tests.collect::<Result<Value>>()?,
+        "rules_never_true": review.rules_never_true,
+        "drift": review.drift,
+    }))
 }
 
 /// XML cannot hold most control characters even escaped, so they are spelled out first.
-fn junit(suite: &str, results: &Results, failed: usize) -> std::io::Result<Vec<u8>> {
-    let (suite, mut xml) =
-        (printable(suite), Writer::new_with_indent(b"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_vec(), ' ', 2));
-    let counts =
-        [("tests", results.tests.len().to_string()), ("failures", failed.to_string()), ("name", suite.clone())];
-    let element =
-        xml.create_element("testsuite").with_attributes(counts.iter().map(|(key, value)| (*key, value.as_str())));
-    element.write_inner_content(|xml| {
-        results.tests.iter().try_for_each(|(name, failure)| {
-            let case =
-                xml.create_element("testcase").with_attributes([("classname", &*suite), ("name", &*printable(name))]);
-            let Some(failure) = failure else { return case.write_empty().map(drop) };
-            let text = details(failure).map(|line| printable(&line)).collect::<Vec<_>>().join("\n");
-            let written = case.write_inner_content(|xml| {
-                let element =
-                    xml.create_element("failure").with_attribute(("message", &*printable(&failure.problem.message)));
-                element.write_text_content(BytesText::new(&text)).map(drop)
-            });
-            written.map(drop)
-        })
-    })?;
+fn junit(suite: &str, tests: &[pb::TestResult], failed: usize) -> std::io::Result<Vec<u8>> {
+    let suite = printable(suite);
+    let mut xml = Writer::new_with_indent(b"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_vec(), ' ', 2);
+    let counts = [("tests", tests.len().to_string()), ("failures", failed.to_string()), ("name", suite.clone())];
+    xml.create_element("testsuite")
+        .with_attributes(counts.iter().map(|(key, value)| (*key, value.as_str())))
+        .write_inner_content(|xml| tests.iter().try_for_each(|test| junit_case(xml, &suite, test)))?;
     Ok(xml.into_inner())
+}
+
+fn junit_case(xml: &mut Writer<Vec<u8>>, suite: &str, test: &pb::TestResult) -> std::io::Result<()> {
+    let case = xml.create_element("testcase").with_attributes([("classname", suite), ("name", &*printable(&test.name))]);
+    let Some(failure) = &test.failure else { return case.write_empty().map(drop) };
+    let text = details(test).map(|line| printable(&line)).collect::<Vec<_>>().join("\n");
+    case.write_inner_content(|xml| {
+        let element = xml.create_element("failure").with_attribute(("message", &*printable(&failure.message)));
+        element.write_text_content(BytesText::new(&text)).map(drop)
+    })?;
+    Ok(())
 }

@@ -29,7 +29,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSour
 
 use self::{connect::Connect, output::Output, remote::Remote};
 use crate::{
-    model::{Error, ErrorKind, Result, error::Doing},
+    model::{Error, ErrorKind, Result, error::Doing, secret},
     server::{
         self,
         settings::{Flags, ServerSettings},
@@ -61,11 +61,13 @@ enum Command {
         #[arg(long)]
         yaml: bool,
     },
+    /// List which bundle owns which entry
+    Owners(bundles::Owners),
     /// Decide requests against a bundle, with no server: JSON lines in, one reply a line out
     Check(check::Check),
-    /// Run a bundle's tests, with no server. Exits 1 if one fails
+    /// Run a bundle's tests, by itself or with --server. Exits 1 if one fails
     Test(authoring::Test),
-    /// Look for what is probably wrong in a bundle, with no server. Exits 1 on a finding
+    /// Look for what is probably wrong in a bundle, by itself or with --server. Exits 1 on a finding
     Lint(authoring::Lint),
     /// Print the JSON Schema of bundles, for editors
     Schema,
@@ -140,7 +142,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let matches = connect::read_arguments(Cli::command());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let result = match &cli.command {
+    let result = values::refuse_empty(&Cli::command(), &matches).and_then(|()| match &cli.command {
         Command::Serve(_) if matches.value_source("addr") == Some(ValueSource::CommandLine) => {
             Err(Error::invalid("--addr", "is where client commands connect; a server takes --listen"))
         }
@@ -153,9 +155,11 @@ pub fn main() -> ExitCode {
             runtime.shutdown_background();
             result
         }),
-    };
+    });
     result.unwrap_or_else(|error| {
-        error.problems.iter().for_each(|problem| output::note("error", problem));
+        for problem in &error.problems {
+            output::note("error", secret::hide_in_message(&problem.to_string()));
+        }
         ExitCode::from(if error.kind == ErrorKind::Invalid { 2 } else { 1 })
     })
 }
@@ -166,9 +170,10 @@ async fn run(Cli { command, connect, output }: Cli) -> Result<ExitCode> {
         Command::Serve(_) => {}
         Command::Apply(apply) => apply.run(&remote()?).await?,
         Command::Export { yaml } => bundles::export(&remote()?, yaml).await?,
+        Command::Owners(owners) => owners.run(&remote()?).await?,
         Command::Check(check) => check.run()?,
-        Command::Test(test) => return test.run(output),
-        Command::Lint(lint) => return lint.run(output),
+        Command::Test(test) => return test.run(output, remote).await,
+        Command::Lint(lint) => return lint.run(output, remote).await,
         Command::Schema => output::json(&crate::formats::json::json_schema::bundle())?,
         Command::Explain(explain) => explain.run(output, remote).await?,
         Command::Replay(replay) => replay.run(&remote()?).await?,

@@ -1,4 +1,4 @@
-//! A dry run's plan as text: the diff, and then what widens, where the eye comes to rest.
+//! What an apply or a rollback does, or would do, as text.
 
 use similar::{ChangeTag, TextDiff};
 
@@ -15,7 +15,21 @@ fn more(total: usize, what: &str) -> Option<String> {
     (total > SHOWN).then(|| format!("  ... and {} more {what}; --output json lists all", total - SHOWN))
 }
 
-pub fn print(plan: &pb::Plan) -> Result<()> {
+/// Prints nothing if there are no lines.
+pub fn print_section(heading: &str, lines: &[String]) -> Result<()> {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    let shown = lines.iter().take(SHOWN).map(|line| format!("  {line}"));
+    let rest = (lines.len() > SHOWN).then(|| "  ... and more; --output json lists more".to_owned());
+    output::lines([heading.to_owned()].into_iter().chain(shown).chain(rest))
+}
+
+pub fn print_drift(drift: &[String]) -> Result<()> {
+    print_section("This drift stands; to end it, change the bundle to match, or undo it with --force:", drift)
+}
+
+pub fn print_diff(plan: &pb::Plan) -> Result<()> {
     let mut lines = Vec::new();
     for change in plan.changes.iter().take(SHOWN) {
         let sign = match change.action.rsplit('.').next() {
@@ -32,6 +46,11 @@ pub fn print(plan: &pb::Plan) -> Result<()> {
         }
     }
     lines.extend(more(plan.changes.len(), "changes"));
+    output::lines(lines)
+}
+
+pub fn print_widening(plan: &pb::Plan) -> Result<()> {
+    let mut lines = Vec::<String>::new();
     lines.push(
         if plan.reach.is_empty() && plan.loosened.is_empty() { "Nothing widens." } else { "What widens:" }.into(),
     );

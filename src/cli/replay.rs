@@ -45,13 +45,9 @@ pub struct Replay {
 
 impl Replay {
     pub async fn run(self, remote: &Remote) -> Result<()> {
-        let (bundle, files) = self.sending.read(&self.bundle)?;
-        let request = pb::ReplayRequest {
-            bundle,
-            prune: self.sending.prune,
-            query: Some(read::message(&self.only.query())?),
-            ..Default::default()
-        };
+        let (pb::ApplyRequest { bundle, prune, prune_all, keep, force, .. }, files) = self.sending.read_named(&self.bundle)?;
+        let query = Some(read::message(&self.only.query())?);
+        let request = pb::ReplayRequest { bundle, prune, prune_all, keep, force, query };
         let report = last_report(remote, remote.client.admin().replay(request).await)
             .await
             .map_err(|it| files.locate_error(it))?;

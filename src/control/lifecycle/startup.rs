@@ -1,28 +1,26 @@
 //! What Remit writes by itself when it starts.
 
-use prost::Message;
-use sha2::{Digest, Sha256};
+use std::ops::ControlFlow;
 
 use crate::{
     control::{
         Caller, Control,
+        audit::chain,
         registry::{Registry, Written},
     },
     engine::state::usage,
-    model::{Error, Result, names::scope::Scope, pb},
+    model::{Result, names::scope::Scope, pb},
     policy::{
-        bundle,
+        bundle::{inference::Inference, ownership, start_up::{self, Sharing, Started}},
         kinds::{api_key, rule::upgrade},
         transaction::Transaction,
     },
-    storage::ledger::Acknowledge,
+    storage::{ledger::Acknowledge, log::query::Order},
 };
 
 const ADMIN_KEY_RECEIPT: &str = "admin key";
-const BUNDLE_RECEIPT: &str = "start-up bundle";
-const REMEMBERED_BUNDLES: usize = 100;
-const SUPERSEDED: &str = "a replica has since started with a later one, which this would undo; give the later bundle, \
-                          or to go back to this one, `remit apply` it first";
+/// The rest are in the audit events, or in `remit apply --dry-run`.
+const MAX_LOGGED_LINES: usize = 200;
 
 /// Makes a key with every scope, in place of the last one made this way, whose id it returns. `secret` has put
 /// it somewhere safe first, so a crash cannot leave a key that nobody has.
@@ -72,8 +70,16 @@ impl Control {
     /// Brings what an earlier release stored up to date. It must run before anything is decided or applied.
     pub async fn upgrade(&self) -> Result<()> {
         if !upgrade::is_done(&self.registry.current()) {
+            let owners = tokio::task::block_in_place(|| infer_owners(&self.registry))?;
             let written = self.registry.write(Caller::system(), |transaction| {
-                upgrade::run(transaction);
+                // Another replica may have got there first.
+                if !upgrade::is_done(transaction.base) {
+                    upgrade::run(transaction);
+                    start_up::upgrade(transaction);
+                    for record in owners {
+                        ownership::store(transaction, record);
+                    }
+                }
                 Ok(())
             });
             written.await?;
@@ -81,30 +87,50 @@ impl Control {
         let snapshot = self.registry.snapshot();
         self.ledger.transact(move |state| (usage::fold_keys(state, &snapshot), Acknowledge::WhenDurable)).await
     }
+
+    /// Applies `bundle` unless it is the one last given at start-up, in which case there is no reply.
+    pub async fn apply_start_up_bundle(&self, bundle: pb::Bundle) -> Result<Written<Option<pb::ApplyReply>>> {
+        apply_if_new(&self.registry, bundle).await
+    }
 }
 
-/// Applies `bundle` unless it is the one last given this way, so that a restart undoes no later change.
-/// Replicas share that memory, so one that restarts with a bundle that the others have left behind is refused.
+fn infer_owners(registry: &Registry) -> Result<Vec<pb::Ownership>> {
+    let (snapshot, head) = registry.snapshot_at_head();
+    let mut inference = Inference::new(start_up::last_in_format_1(&snapshot));
+    chain::scan(registry.store(), 1..=head.events, Order::OldestFirst, |event| {
+        inference.note(&event);
+        ControlFlow::Continue(())
+    })?;
+    Ok(inference.records().collect())
+}
+
+/// Applies `bundle` unless it is the one last given this way, and logs what nobody is there to be told.
 pub async fn apply_if_new(registry: &Registry, bundle: pb::Bundle) -> Result<Written<Option<pb::ApplyReply>>> {
-    let request_sha256 = Sha256::digest(bundle.encode_to_vec()).to_vec();
-    let is_shared = registry.store().is_shared();
-    let written = registry.write(Caller::system(), move |transaction| {
-        let last = transaction.draft.get::<pb::Receipt>(BUNDLE_RECEIPT).unwrap_or_default();
-        if last.request_sha256 == request_sha256 {
-            return Ok(None);
+    let sharing = if registry.store().is_shared() { Sharing::WithReplicas } else { Sharing::Alone };
+    let written = registry.write(Caller::system(), move |transaction| start_up::apply(transaction, bundle, sharing));
+    let Written { value, revision, warnings } = written.await?;
+    let value = match value {
+        Started::Unchanged(left_behind) => {
+            log("ownership", &left_behind);
+            None
         }
-        bundle::tests::require_passing(&bundle, &transaction.base.settings)?;
-        let reply = bundle::apply(transaction, pb::ApplyRequest { bundle: Some(bundle), ..Default::default() })?;
-        let is_earlier = last.reply.chunks(request_sha256.len()).any(|earlier| earlier == request_sha256);
-        if is_shared && is_earlier && transaction.changes().iter().any(|change| change.before != change.after) {
-            return Err(Error::invalid("bundle", SUPERSEDED));
+        Started::Applied(reply) => {
+            log("ownership", &reply.ownership);
+            log("drift", &reply.drift);
+            for line in reply.widens.iter().take(MAX_LOGGED_LINES) {
+                tracing::info!("widens: {line}");
+            }
+            Some(reply)
         }
-        // The receipt's reply holds the digests of earlier bundles, newest first.
-        let mut earlier = [last.request_sha256, last.reply].concat();
-        earlier.truncate(REMEMBERED_BUNDLES * request_sha256.len());
-        transaction
-            .put(pb::Receipt { id: BUNDLE_RECEIPT.into(), request_sha256, reply: earlier, ..Default::default() }, true);
-        Ok(Some(reply))
-    });
-    written.await
+    };
+    Ok(Written { value, revision, warnings })
+}
+
+fn log(label: &str, lines: &[String]) {
+    for line in lines.iter().take(MAX_LOGGED_LINES) {
+        tracing::warn!("{label}: {line}");
+    }
+    if lines.len() > MAX_LOGGED_LINES {
+        tracing::warn!("{label}: there are more, which are not logged");
+    }
 }

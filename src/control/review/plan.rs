@@ -1,5 +1,7 @@
 //! Writes that can be tried first: `Apply` and `Rollback`.
 
+use std::mem;
+
 use foldhash::HashMap;
 
 use crate::{
@@ -8,9 +10,9 @@ use crate::{
     engine::{Snapshot, registry::api_key::ApiKey},
     model::{Error, Problem, Result, names::scope::Scope, pb},
     policy::{
-        bundle::{self, tests},
+        bundle::{self, options::Options, tests},
         scopes,
-        transaction::{Outcome, Transaction},
+        transaction::{Outcome, Transaction, check_version},
         warnings, widening,
     },
 };
@@ -19,15 +21,19 @@ use crate::{
 const DETAILED_PER_ACTION: usize = 1000;
 
 pub async fn apply(control: &Control, caller: Caller, request: pb::ApplyRequest) -> Result<pb::ApplyReply> {
-    let snapshot =
-        control.read_with_any(&caller, if request.dry_run { &[Scope::AdminRead] } else { bundle::WRITERS })?;
-    // Here and not in the write, so that other writes do not wait for the tests.
-    let receipt = tokio::task::block_in_place(|| {
-        request.bundle.iter().try_for_each(|bundle| tests::require_passing(bundle, &snapshot.settings))?;
-        Ok::<_, Error>(idempotency::receipt(&caller, "apply", &request))
-    })?;
-    drop(snapshot);
-    write_or_plan(control, caller, request.dry_run, receipt, |transaction| bundle::apply(transaction, request)).await
+    control.read_with_any(&caller, if request.dry_run { &[Scope::AdminRead] } else { bundle::WRITERS })?;
+    let receipt = tokio::task::block_in_place(|| idempotency::receipt(&caller, "apply", &request));
+    let options = Options::of(&request, &caller.key)?;
+    let (mut bundle, if_revision) = (bundle::required(request.bundle)?, request.if_revision);
+    let tests = mem::take(&mut bundle.tests);
+    let written = write_or_plan(control, caller, request.dry_run, receipt, move |transaction| {
+        check_version("if_revision", if_revision, transaction.base.revision)?;
+        let reply = bundle::apply_with(transaction, bundle, &options)?;
+        // Within the write, so that what passes the tests is exactly what is committed.
+        tests::require_passing(transaction, &tests, &reply.drift)?;
+        Ok(reply)
+    });
+    written.await
 }
 
 pub async fn write_or_plan(
@@ -42,7 +48,10 @@ pub async fn write_or_plan(
     }
     let base = control.read(&caller, Scope::AdminRead)?;
     tokio::task::block_in_place(|| {
-        let (reply, mut outcome) = candidate(&base, &caller, run)?;
+        let (reply, mut outcome) = candidate(&base, &caller, |transaction| {
+            let reply = run(transaction)?;
+            Ok(pb::ApplyReply { widens: transaction.widens(), ..reply })
+        })?;
         let refusal = scopes::check(&caller.key, &base, &outcome.snapshot, &mut outcome.changes).err();
         let refusal = refusal.map(|error| Problem {
             place: String::new(),
@@ -59,25 +68,36 @@ pub fn candidate<T>(
     caller: &Caller,
     run: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
 ) -> Result<(T, Outcome)> {
+    require_full_view(caller)?;
+    Transaction::run(base, &ApiKey::system(), now(), run)
+}
+
+/// What applying a bundle would come to, were its tests to pass.
+pub fn candidate_bundle(base: &Snapshot, caller: &Caller, request: pb::ApplyRequest) -> Result<(pb::ApplyReply, Outcome)> {
+    require_full_view(caller)?;
+    let options = Options::of(&request, &caller.key)?;
+    let bundle = bundle::required(request.bundle)?;
+    Transaction::simulate(base, now(), |transaction| bundle::apply_with(transaction, bundle, &options))
+}
+
+pub fn require_full_view(caller: &Caller) -> Result<()> {
     require_any(&caller.key, &[Scope::AdminRead])?;
     if !caller.key.agents.is_empty() {
         return Err(Error::denied(
             "trying a change shows every agent, so it needs an API key that is not limited to some",
         ));
     }
-    Transaction::run(base, &ApiKey::system(), now(), run)
+    Ok(())
 }
 
 fn plan(base: &Snapshot, Outcome { snapshot: draft, changes, .. }: Outcome) -> pb::Plan {
     let (reach, loosened) = (widening::reach(base, &draft), widening::loosened(base, &draft, &changes));
-    let mut counts = HashMap::<String, usize>::default();
-    let changes = changes.into_iter().filter_map(chain::describe).map(
-        |pb::AuditEvent { action, target, before, after, .. }| {
-            let count = counts.entry(action.clone()).or_default();
-            *count += 1;
-            let (before, after) = if *count <= DETAILED_PER_ACTION { (before, after) } else { (None, None) };
-            pb::PlannedChange { action, target, before, after }
-        },
-    );
-    pb::Plan { reach, loosened, changes: changes.collect() }
+    let (mut planned, mut counts) = (Vec::new(), HashMap::<String, usize>::default());
+    for pb::AuditEvent { action, target, before, after, .. } in changes.into_iter().filter_map(chain::describe) {
+        let count = counts.entry(action.clone()).or_default();
+        *count += 1;
+        let (before, after) = if *count <= DETAILED_PER_ACTION { (before, after) } else { (None, None) };
+        planned.push(pb::PlannedChange { action, target, before, after });
+    }
+    pb::Plan { reach, loosened, changes: planned }
 }

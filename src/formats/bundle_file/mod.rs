@@ -2,6 +2,7 @@
 
 mod locate;
 pub mod parse;
+mod skipped;
 
 use std::{
     fs,
@@ -54,6 +55,7 @@ impl BundleFiles {
     pub fn read(path: &Path, max_bytes: u64) -> Result<Self> {
         let mut this = Self { bundle: pb::Bundle::default(), files: read_files(path, max_bytes)?, origins: Vec::new() };
         let (mut encoded, mut problems, mut documents) = (Vec::new(), Vec::new(), 0);
+        let mut first_name = None;
         for (file, File { path, text }) in this.files.iter().enumerate() {
             let parsed = parse::documents(path, text).map_err(|problem| problems.push(problem));
             for (document, mut value) in parsed.into_iter().flatten().enumerate().filter(|(_, it)| !it.is_null()) {
@@ -65,6 +67,13 @@ impl BundleFiles {
                     .for_each(|it| it.retain(|key, _| key != "$schema" && !key.starts_with("x-")));
                 let mut report = Report::default();
                 encoded.extend(read::encode_into(&schema::descriptor::<pb::Bundle>(), &value, &mut report));
+                if let Some(name) = value.get("name").filter(|name| !name.is_null()) {
+                    let (first, first_path) = first_name.get_or_insert_with(|| (name.clone(), path));
+                    if first != name {
+                        let message = format!("{} names the bundle {first}; keep one name", first_path.display());
+                        report.error("name", message);
+                    }
+                }
                 let faults = report.result().err().map(|error| error.problems).unwrap_or_default();
                 problems.extend(this.place_all(faults, |place| Some(Spot { file, document, place: place.to_owned() })));
                 note_origins(&mut this.origins, &value, file, document);
@@ -142,7 +151,15 @@ fn read_files(root: &Path, max_bytes: u64) -> Result<Vec<File>> {
             fault(error.path().unwrap_or(root), error.io_error().map_or_else(|| error.to_string(), ToString::to_string))
         })?;
         let path = entry.path();
-        if entry.file_type().is_dir() || (entry.depth() > 0 && !parse::has_extension(path, &["json", "yaml", "yml"])) {
+        if entry.file_type().is_dir() {
+            continue;
+        }
+        if entry.depth() > 0 && !parse::has_extension(path, &skipped::EXTENSIONS) {
+            if skipped::looks_like_policy(path) {
+                let message = "looks like policy, but only .yaml, .yml and .json files are read; rename it to end in \
+                               one of those, or move it out of the folder";
+                return Err(fault(path, message.into()));
+            }
             continue;
         }
         let mut bytes = Vec::new();

@@ -1,178 +1,152 @@
 //! Applying and exporting whole policies.
+//!
+//! A bundle owns what it applied. [`ownership`] is the record of that, `leavers` deals with what a bundle no longer
+//! lists, and `listed` with what it does, through `drift` where someone else has changed the same entry.
 
+mod drift;
+mod entry;
+mod export;
+pub mod inference;
+mod leavers;
+mod listed;
+pub mod options;
+pub mod ownership;
+mod parts;
+pub mod start_up;
 pub mod tests;
 
-use foldhash::{HashMap, HashSet};
-
+pub use self::export::to_bundle;
+use self::{
+    entry::{Entry, Keys, named},
+    listed::Staging,
+    options::{Leavers, Options},
+};
 use super::{
-    kinds::{Managed, capability, tool},
-    transaction::{Outcome, Transaction, check_version, is_visible},
+    kinds::capability,
+    transaction::{Change, Outcome, Transaction, check_version},
 };
 use crate::{
-    engine::{Settings, Snapshot, registry::api_key::ApiKey},
-    model::{
-        Result,
-        names::{mcp, scope::Scope},
-        pb::{self, agent, tool::Status},
-        report::Placed,
-        schema::resource::{Kind, Stored},
-        text::quoted,
-        time::Millis,
-    },
+    engine::{Settings, Snapshot},
+    model::{Error, Result, names::scope::Scope, pb, schema::resource::Kind, time::Millis},
 };
 
 /// Whoever may change anything that a bundle holds.
 pub const WRITERS: &[Scope] =
     &[Scope::PolicyManage, Scope::ToolManage, Scope::ToolAuthorize, Scope::AgentManage, Scope::AgentManageCapabilities];
 
+/// A line for each agent of a fleet would not fit a reply.
+const MAX_LINES: usize = 1000;
+
 /// Compiles a bundle with no store, exactly as a new server would, but runs no tests.
 pub fn compile(bundle: pb::Bundle, settings: Settings, now: Millis) -> Result<Outcome> {
-    let request = pb::ApplyRequest { bundle: Some(bundle), ..Default::default() };
-    Transaction::run(&Snapshot::new(settings), &ApiKey::system(), now, |it| apply(it, request))
+    if !bundle.name.is_empty() {
+        options::checked_name(&bundle.name)?;
+    }
+    Transaction::simulate(&Snapshot::new(settings), now, |it| apply_with(it, bundle, &Options::OFFLINE))
         .map(|(_, outcome)| outcome)
 }
 
-/// Places in its faults and warnings are relative to the bundle.
+/// Applies a request as the write's actor would have it, but runs no tests.
 pub fn apply(transaction: &mut Transaction<'_>, request: pb::ApplyRequest) -> Result<pb::ApplyReply> {
     check_version("if_revision", request.if_revision, transaction.base.revision)?;
-    let bundle = request.bundle.ok_or_else(|| crate::model::Error::invalid("bundle", "is required"))?;
+    let options = Options::of(&request, transaction.actor)?;
+    apply_with(transaction, required(request.bundle)?, &options)
+}
+
+pub fn required(bundle: Option<pb::Bundle>) -> Result<pb::Bundle> {
+    bundle.ok_or_else(|| Error::invalid("bundle", "is required"))
+}
+
+/// Places in its faults and warnings are relative to the bundle.
+pub fn apply_with(transaction: &mut Transaction<'_>, bundle: pb::Bundle, options: &Options) -> Result<pb::ApplyReply> {
+    let (listed, mut ownership) = (keys_of(&bundle), Vec::new());
+    let going = leavers::settle(transaction, &listed, options, &mut ownership)?;
+    let (absent, deleted_capabilities, drift, adopted) = Default::default();
+    let mut staging =
+        Staging { options, listed: &listed, going: &going.keys, absent, deleted_capabilities, drift, adopted };
 
     // Everything goes in before any reference is checked, so the order of entries does not matter.
-    let servers = Listed::stage("mcp_servers", bundle.mcp_servers, transaction);
-    let capabilities = Listed::stage("capabilities", bundle.capabilities, transaction);
-    let tools = Listed::stage("tools", bundle.tools, transaction);
-    let agents = Listed::stage("agents", bundle.agents, transaction);
-    let rules = Listed::stage("rules", bundle.rules, transaction);
-    let limits = Listed::stage("limits", bundle.limits, transaction);
-    if request.prune {
-        limits.prune(transaction);
-        rules.prune(transaction);
-        agents.prune(transaction);
-        let unlisted = tools.unlisted(transaction.base);
-        tool::revoke_everywhere(&unlisted, transaction);
-        unlisted.iter().for_each(|key| transaction.remove(Kind::Tool, key));
-        servers.prune(transaction);
-    }
+    let pb::Bundle { mcp_servers, capabilities, tools, agents, rules, limits, tests: _, name: _ } = bundle;
+    let servers = staging.stage(mcp_servers, transaction);
+    let capabilities = staging.stage(capabilities, transaction);
+    let tools = staging.stage(tools, transaction);
+    let agents = staging.stage(agents, transaction);
+    let rules = staging.stage(rules, transaction);
+    let limits = staging.stage(limits, transaction);
+    going.delete(transaction);
+
     servers.link(transaction);
     capabilities.link(transaction);
-    capability::refuse_cycle(capabilities.items.iter().map(Stored::key), "capabilities", transaction);
+    capability::refuse_cycle(capabilities.keys(), "capabilities", transaction);
     tools.link(transaction);
     agents.link(transaction);
-    if request.prune {
-        prune_capabilities(&capabilities, transaction);
-    }
+    delete_capabilities(&going.of(Kind::Capability), &mut staging, &mut ownership, transaction);
     rules.link(transaction);
     limits.link(transaction);
+    leavers::note_source(transaction, options);
 
-    Ok(counted(transaction))
+    ownership.extend(staging.adopted);
+    Ok(pb::ApplyReply { drift: capped(staging.drift), ownership: capped(ownership), ..counted(transaction) })
+}
+
+/// Deletes the capabilities that have left the bundle, and those that someone deleted before, unless they are needed.
+fn delete_capabilities(
+    left: &[&str],
+    staging: &mut Staging<'_>,
+    said: &mut Vec<String>,
+    transaction: &mut Transaction<'_>,
+) {
+    let names_each = staging.options.leavers != Leavers::DeleteAll;
+    if names_each {
+        leavers::drop_dependencies(left, transaction);
+    }
+    let deleted_before = staging.deleted_capabilities.iter().map(String::as_str);
+    let candidates: Vec<_> = left.iter().copied().chain(deleted_before.clone()).collect();
+    leavers::delete_unneeded(&candidates, transaction);
+
+    let is_stored = |id: &str| transaction.draft.has(Kind::Capability, id);
+    staging.drift.extend(deleted_before.filter(|id| !is_stored(id)).map(|id| listed::was_deleted(Kind::Capability, id)));
+    for id in left.iter().filter(|_| names_each) {
+        let fate = if is_stored(id) { "stays with no dependencies, since it is in use" } else { "is deleted" };
+        said.push(format!("The {} has left the bundle, and {fate}.", named(Kind::Capability, id)));
+    }
+}
+
+fn keys_of(bundle: &pb::Bundle) -> Keys {
+    fn add<T: Entry>(keys: &mut Keys, entries: &[T]) {
+        for entry in entries {
+            keys.insert(T::KIND, entry.key());
+        }
+    }
+    let pb::Bundle { mcp_servers, capabilities, tools, agents, rules, limits, tests: _, name: _ } = bundle;
+    let mut keys = Keys::default();
+    add(&mut keys, mcp_servers);
+    add(&mut keys, capabilities);
+    add(&mut keys, tools);
+    add(&mut keys, agents);
+    add(&mut keys, rules);
+    add(&mut keys, limits);
+    keys
+}
+
+fn capped(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MAX_LINES {
+        let more = lines.len() - MAX_LINES;
+        lines.truncate(MAX_LINES);
+        lines.push(format!("There are {more} more."));
+    }
+    lines
 }
 
 /// How many entries the write has created, changed and deleted.
 pub fn counted(transaction: &Transaction<'_>) -> pb::ApplyReply {
-    let changes = transaction.changes().iter().filter(|change| change.before != change.after);
+    let is_counted = |change: &&Change| change.kind != Kind::Ownership && change.before != change.after;
+    let changes = transaction.changes().iter().filter(is_counted);
     let count = |verb| changes.clone().filter(|change| change.verb() == verb).count() as u32;
     pb::ApplyReply {
         created: count("create"),
         updated: count("update"),
         deleted: count("delete"),
         ..Default::default()
-    }
-}
-
-/// One of a bundle's lists, as stored.
-struct Listed<T> {
-    name: &'static str,
-    items: Vec<T>,
-}
-
-impl<T: Managed> Listed<T> {
-    fn stage(name: &'static str, items: Vec<T>, transaction: &mut Transaction<'_>) -> Self {
-        let mut seen = HashMap::default();
-        let items = items.into_iter().enumerate().map(|(index, mut item)| {
-            item.inherit(transaction.base);
-            transaction.item(name, index, |transaction| {
-                if seen.insert(item.key().to_owned(), index).is_some() && !item.key().is_empty() {
-                    let message =
-                        format!("{} is in the bundle twice; merge the two, or rename one", quoted(item.key()));
-                    transaction.report.error(T::KEY_FIELD, message);
-                }
-                transaction.stage(item)
-            })
-        });
-        Self { name, items: items.collect() }
-    }
-
-    fn link(&self, transaction: &mut Transaction<'_>) {
-        for (index, item) in self.items.iter().enumerate() {
-            transaction.item(self.name, index, |transaction| item.link(transaction));
-        }
-    }
-
-    fn unlisted<'a>(&self, base: &'a Snapshot) -> Vec<&'a str> {
-        let listed: HashSet<_> = self.items.iter().map(T::key).collect();
-        base.records.keys(T::KIND).filter(|key| !listed.contains(key)).collect()
-    }
-
-    fn prune(&self, transaction: &mut Transaction<'_>) {
-        for key in self.unlisted(transaction.base) {
-            transaction.draft.get::<T>(key).inspect(|item| transaction.delete(item));
-        }
-    }
-}
-
-/// An unlisted capability stays while anything needs it: naming it in a grant or a tool is a way to list it.
-fn prune_capabilities(listed: &Listed<pb::Capability>, transaction: &mut Transaction<'_>) {
-    let draft = &transaction.draft;
-    let unlisted: HashSet<_> =
-        listed.unlisted(transaction.base).into_iter().filter(|id| !capability::is_read_only(id)).collect();
-    let is_used = |symbol| draft.holders.count(symbol) + draft.requirers.count(symbol) > 0;
-    let kept = draft
-        .records
-        .keys(Kind::Capability)
-        .filter_map(|id| draft.symbols.find(id).filter(|symbol| !unlisted.contains(id) || is_used(*symbol)));
-    let kept: HashSet<_> = draft.catalog.closure(kept).into_iter().collect();
-    let mut unneeded: Vec<_> =
-        unlisted.into_iter().filter(|id| draft.symbols.find(id).is_some_and(|it| !kept.contains(&it))).collect();
-    unneeded.sort_unstable();
-    unneeded.into_iter().for_each(|id| transaction.remove(Kind::Capability, id));
-}
-
-/// ACTIVE and ENABLED are left out, so that applying an old export lifts no later suspension.
-pub fn to_bundle(snapshot: &Snapshot, reader: &ApiKey) -> pb::Bundle {
-    fn all<T: Stored>(snapshot: &Snapshot, reader: &ApiKey, tidy: impl Fn(T) -> Option<T>) -> Vec<T> {
-        let mut items: Vec<T> = snapshot.records.all().filter(|it| is_visible(reader, it)).filter_map(tidy).collect();
-        items.iter_mut().for_each(|item| item.set_version(0));
-        items
-    }
-    let unless = |default: i32, status: i32| if status == default { 0 } else { status };
-    // By name, so that the bundle also fits a registry where the server has another id.
-    let portable = |id: &mut String| {
-        if let Some(server) = id.strip_prefix(mcp::CAPABILITY_PREFIX).and_then(|id| snapshot.mcp_server(id)) {
-            *id = mcp::capability_id(&server.name);
-        }
-    };
-    pb::Bundle {
-        capabilities: all(snapshot, reader, |mut it: pb::Capability| {
-            it.dependencies.iter_mut().for_each(portable);
-            (!capability::is_read_only(&it.id)).then_some(it)
-        }),
-        tools: all(snapshot, reader, |mut it: pb::Tool| {
-            portable(&mut it.required_capability);
-            (it.id, it.mcp_server, it.fingerprint, it.approved_fingerprint) = Default::default();
-            Some(pb::Tool { status: unless(Status::Enabled.into(), it.status), ..it })
-        }),
-        agents: all(snapshot, reader, |mut it: pb::Agent| {
-            it.capabilities.iter_mut().for_each(|grant| portable(&mut grant.r#ref));
-            (it.id, it.passport_epoch) = Default::default();
-            Some(pb::Agent { status: unless(agent::Status::Active.into(), it.status), ..it })
-        }),
-        rules: all(snapshot, reader, |it: pb::Rule| Some(pb::Rule { enabled: it.enabled.filter(|on| !on), ..it })),
-        limits: all(snapshot, reader, |it: pb::Limit| Some(pb::Limit { enabled: it.enabled.filter(|on| !on), ..it })),
-        tests: Vec::new(),
-        name: String::new(),
-        mcp_servers: all(snapshot, reader, |mut it: pb::McpServer| {
-            it.command_set_by.clear();
-            Some(pb::McpServer { status: unless(pb::mcp_server::Status::Enabled.into(), it.status), ..it })
-        }),
     }
 }

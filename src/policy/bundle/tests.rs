@@ -1,4 +1,4 @@
-//! Runs a bundle's tests against that bundle alone, with a clock and a state of each test's own.
+//! Runs a bundle's tests against a policy, with a clock and a state of each test's own.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,8 @@ use prost::Message;
 
 use crate::{
     engine::{
-        Call, Settings, Snapshot, State,
+        Call, Snapshot, State,
         decide::pipeline::{Memory, Pipeline},
-        registry::api_key::ApiKey,
         state::approvals,
     },
     model::{
@@ -21,17 +20,21 @@ use crate::{
         time::Millis,
         truth::Truth,
     },
-    policy::{bundle, explain, transaction::Transaction},
+    policy::{explain, transaction::Transaction},
 };
 
 /// Monday 2030-01-07, 12:00 UTC. A fixed time keeps a test from passing only on some days.
 const START: Millis = Millis(1_894_017_600_000);
+/// A refusal travels in a gRPC status, which has room for few lines.
+const DRIFT_IN_REFUSAL: usize = 5;
 const FAR_OFF: Millis = Millis(200_000_000_000_000);
 
 pub struct Failure {
     /// Where the expectation stands in the bundle, and how the answer differs.
     pub problem: Problem,
     pub explanation: Option<pb::Explanation>,
+    /// False only if the call was certainly stopped at least as firmly as the test expects.
+    pub may_be_milder: bool,
 }
 
 pub struct Results {
@@ -56,20 +59,80 @@ pub fn run(snapshot: &Snapshot, tests: &[pb::Test]) -> Result<Results> {
     if malformed.is_empty() { Ok(results) } else { Err(Error { kind: ErrorKind::Invalid, problems: malformed }) }
 }
 
-/// What applying a bundle checks first.
-pub fn require_passing(bundle: &pb::Bundle, settings: &Settings) -> Result<()> {
-    if bundle.tests.is_empty() {
+/// Refuses a write unless these tests pass against the policy as it will then stand.
+pub fn require_passing(transaction: &Transaction<'_>, tests: &[pb::Test], drift: &[String]) -> Result<()> {
+    if tests.is_empty() {
         return Ok(());
     }
-    let compiled = bundle::compile(bundle.clone(), settings.clone(), START)?;
-    let failures = run(&compiled.snapshot, &bundle.tests)?.tests.into_iter().filter_map(|(name, failure)| {
-        failure.map(|Failure { problem, .. }| Problem {
-            message: format!("the test {} fails: {}", quoted(&name), problem.message),
-            ..problem
-        })
-    });
-    let problems: Vec<_> = failures.collect();
-    if problems.is_empty() { Ok(()) } else { Err(Error { kind: ErrorKind::Precondition, problems }) }
+    // A draft with a fault in it must not be asked anything.
+    transaction.report.result()?;
+    require_own_agents(transaction, tests)?;
+    run(&transaction.draft, tests)?.refusal(drift).map_or(Ok(()), Err)
+}
+
+/// A test's failure tells what an agent may do, which a key that is limited to other agents must not learn.
+fn require_own_agents(transaction: &Transaction<'_>, tests: &[pb::Test]) -> Result<()> {
+    let is_own = |name: &String| {
+        let id = transaction.draft.agent(name).map_or(name.as_str(), |agent| &agent.id);
+        name.is_empty() || transaction.actor.covers(id)
+    };
+    for (index, test) in tests.iter().enumerate() {
+        let requests = test.request.iter().chain(test.steps.iter().filter_map(|step| step.request.as_ref()));
+        let mut agents = requests
+            .map(|request| &request.agent)
+            .chain(test.sessions.iter().map(|session| &session.agent_id))
+            .chain(test.delegations.iter().flat_map(|it| [&it.delegate, &it.delegator_agent]));
+        if !agents.all(is_own) {
+            let message = "is about an agent that this API key is not for";
+            return Err(Error::new(ErrorKind::Denied, format!("tests[{index}]"), message));
+        }
+    }
+    Ok(())
+}
+
+impl Results {
+    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+        self.tests.iter().filter_map(|(_, failure)| failure.as_ref())
+    }
+
+    /// Why the bundle is refused, if a test failed. The drift may be the cause, so that is shown too.
+    pub fn refusal(&self, drift: &[String]) -> Option<Error> {
+        let mut problems = Vec::new();
+        for (name, failure) in &self.tests {
+            if let Some(Failure { problem, .. }) = failure {
+                let message = format!("the test {} fails: {}", quoted(name), problem.message);
+                problems.push(Problem { place: problem.place.clone(), message });
+            }
+        }
+        if problems.is_empty() {
+            return None;
+        }
+        let drift = drift.iter().take(DRIFT_IN_REFUSAL);
+        problems.extend(drift.map(|line| Problem { place: "drift".into(), message: line.clone() }));
+        Some(Error { kind: ErrorKind::Precondition, problems })
+    }
+}
+
+impl From<Results> for pb::ReviewBundleReply {
+    fn from(Results { tests, never_true }: Results) -> Self {
+        let tests = tests.into_iter().map(|(name, failure)| match failure {
+            Some(it) => pb::TestResult { name, failure: Some(it.problem.into()), explanation: it.explanation },
+            None => pb::TestResult { name, ..Default::default() },
+        });
+        Self { tests: tests.collect(), rules_never_true: never_true.into_iter().collect(), ..Default::default() }
+    }
+}
+
+impl From<Problem> for pb::Finding {
+    fn from(Problem { place, message }: Problem) -> Self {
+        Self { place, message }
+    }
+}
+
+impl From<pb::Finding> for Problem {
+    fn from(pb::Finding { place, message }: pb::Finding) -> Self {
+        Self { place, message }
+    }
 }
 
 /// A test that is ready to run.
@@ -93,7 +156,7 @@ fn prepare(snapshot: &Snapshot, index: usize, test: &pb::Test) -> Result<Run> {
         }
         (false, true) => {}
     }
-    let ((), outcome) = Transaction::run(snapshot, &ApiKey::system(), start, |transaction| {
+    let ((), outcome) = Transaction::simulate(snapshot, start, |transaction| {
         let mut ids = transaction.item("tests", index, |transaction| open_listed(test, transaction));
         steps
             .iter_mut()
@@ -155,8 +218,10 @@ impl Run {
         let (snapshot, mut state, mut now, mut approval_id) =
             (&self.snapshot, State::default(), self.start, String::new());
         for (place, step) in &self.steps {
-            let fail = |field: &str, message: String, explanation| {
-                Box::new(Failure { problem: Problem { place: format!("{place}.{field}"), message }, explanation })
+            let fail = |field: &str, message: String| Failure {
+                problem: Problem { place: format!("{place}.{field}"), message },
+                explanation: None,
+                may_be_milder: true,
             };
             now = step.at.map_or(now, Millis::from) + humantime::parse_duration(&step.advance).unwrap_or_default();
             while state.sweep(snapshot, now) {}
@@ -165,7 +230,7 @@ impl Run {
                     .filter(|it| it.shown.status() == ApprovalStatus::Pending);
                 let field = if step.approve { "approve" } else { "deny" };
                 let mut approval =
-                    pending.cloned().ok_or_else(|| fail(field, "no approval is pending".into(), None))?;
+                    pending.cloned().ok_or_else(|| fail(field, "no approval is pending".into()))?;
                 approval.shown.set_status(if step.approve { ApprovalStatus::Approved } else { ApprovalStatus::Denied });
                 approval.shown.expires_at = Some((now + snapshot.settings.approval_lifetime).into());
                 approvals::store(&mut state, approval);
@@ -188,10 +253,12 @@ impl Run {
             for id in made_true.into_iter().filter(|id| reached_rules || *id == answer.rule_id) {
                 never_true.remove(id);
             }
-            if let Some(difference) =
-                step.expect.as_ref().and_then(|it| difference(it, answer.decision(), answer.code, answer.rule_id))
+            if let Some(expect) = &step.expect
+                && let Some(difference) = difference(expect, answer.decision(), answer.code, answer.rule_id)
             {
-                return Err(fail("expect", difference, Some(explain::of(pipeline).0)));
+                let may_be_milder = may_be_milder(answer.decision(), expect);
+                let explanation = Some(explain::of(pipeline).0);
+                return Err(Box::new(Failure { explanation, may_be_milder, ..fail("expect", difference) }));
             }
             if answer.code == Code::ApprovalRequired {
                 approval_id = verdict.trail.approval_id;
@@ -200,6 +267,11 @@ impl Run {
         }
         Ok(())
     }
+}
+
+fn may_be_milder(decision: Decision, expect: &pb::Expectation) -> bool {
+    let expects_allow = expect.decision() == Decision::Allow || expect.code() == Code::Allowed;
+    !(decision == Decision::Block || (decision == Decision::RequireApproval && expects_allow))
 }
 
 fn difference(expect: &pb::Expectation, decision: Decision, code: Code, rule_id: &str) -> Option<String> {

@@ -1,0 +1,309 @@
+//! The entries that a bundle listed when it was last applied, and lists no more.
+
+use std::path::Path;
+
+use foldhash::HashSet;
+
+use super::{
+    entry::{Entry, KINDS, Keys, named},
+    options::{Leavers, Options, Source},
+    ownership::{self, entry_in},
+};
+use crate::{
+    engine::{Snapshot, registry::api_key::ApiKey},
+    model::{
+        Error, ErrorKind, Problem, Result,
+        pb,
+        schema::resource::Kind,
+        text::quoted,
+    },
+    policy::{
+        kinds::{Managed, capability, rule::exceptions, tool},
+        transaction::Transaction,
+    },
+};
+
+/// A refusal travels in a gRPC status, which has room for few.
+const NAMED_IN_REFUSAL: usize = 20;
+
+/// Whether a key may change what is remembered of an entry. That decides what a later apply deletes or restores, so
+/// it takes a scope that writes the kind.
+pub fn may_keep_record(actor: &ApiKey, kind: Kind) -> bool {
+    let writers = match kind {
+        Kind::Agent => pb::Agent::WRITERS,
+        _ if !actor.agents.is_empty() => &[],
+        Kind::Capability => pb::Capability::WRITERS,
+        Kind::Tool => pb::Tool::WRITERS,
+        Kind::McpServer => pb::McpServer::WRITERS,
+        Kind::Rule => pb::Rule::WRITERS,
+        Kind::Limit => pb::Limit::WRITERS,
+        _ => &[],
+    };
+    writers.iter().any(|scope| actor.scopes.has(*scope))
+}
+
+/// What one apply deletes.
+#[derive(Default)]
+pub struct Going {
+    pub keys: Keys,
+    in_order: Vec<(Kind, String)>,
+}
+
+impl Going {
+    fn add(&mut self, kind: Kind, key: &str) {
+        if self.keys.insert(kind, key) {
+            self.in_order.push((kind, key.to_owned()));
+        }
+    }
+
+    pub fn of(&self, kind: Kind) -> Vec<&str> {
+        self.in_order.iter().filter(|(it, _)| *it == kind).map(|(_, key)| key.as_str()).collect()
+    }
+
+    /// Deletes all but the capabilities, which must wait until it is known what needs them.
+    pub fn delete(&self, transaction: &mut Transaction<'_>) {
+        self.delete_each::<pb::Limit>(transaction);
+        exceptions::take_out_of_lifts(&self.of(Kind::Rule), transaction);
+        self.delete_each::<pb::Rule>(transaction);
+        self.delete_each::<pb::Agent>(transaction);
+        // All at once, since each revocation looks at every agent.
+        let tools = self.of(Kind::Tool);
+        tool::revoke_everywhere(&tools, transaction);
+        for key in tools {
+            transaction.remove(Kind::Tool, key);
+        }
+        self.delete_each::<pb::McpServer>(transaction);
+    }
+
+    fn delete_each<T: Entry>(&self, transaction: &mut Transaction<'_>) {
+        for key in self.of(T::KIND) {
+            if let Some(entry) = transaction.draft.records.get::<T>(key) {
+                transaction.delete(&entry);
+            }
+        }
+    }
+}
+
+/// An entry that has left the bundle, and is still in force.
+struct Leaver {
+    kind: Kind,
+    key: String,
+    record: pb::Ownership,
+}
+
+impl Leaver {
+    fn named(&self) -> String {
+        named(self.kind, &self.key)
+    }
+
+    /// Deleting a restriction widens, so it is not done on the strength of a guess at what the bundle once listed.
+    /// Nor is deleting a capability, which the bundle may only have implied.
+    fn is_spared(&self, snapshot: &Snapshot) -> bool {
+        let takes_certainty = match self.kind {
+            Kind::Rule => snapshot.records.get::<pb::Rule>(&self.key).is_some_and(|rule| rule.restricts()),
+            kind => matches!(kind, Kind::Limit | Kind::Capability),
+        };
+        takes_certainty && self.is_inferred()
+    }
+
+    fn is_inferred(&self) -> bool {
+        self.record.listing_by(&self.record.owner).is_some_and(|listing| listing.inferred)
+    }
+}
+
+/// Works out what has left the bundle, brings the records up to date, and returns what is to be deleted.
+/// Adds to `said` each entry that it deletes, or leaves in force.
+pub fn settle(transaction: &mut Transaction<'_>, listed: &Keys, options: &Options, said: &mut Vec<String>) -> Result<Going> {
+    let mut going = Going::default();
+    let Some(bundle) = &options.owner else { return Ok(going) };
+    if options.leavers == Leavers::DeleteAll {
+        take_all_unlisted(transaction, listed, bundle, &mut going);
+        return Ok(going);
+    }
+    let (own, others): (Vec<_>, Vec<_>) =
+        find(transaction, listed, bundle).into_iter().partition(|leaver| leaver.record.owner == *bundle);
+    if let Some(source) = &options.source {
+        refuse_another_bundle_of_the_name(transaction.base, listed, bundle, source, &own)?;
+    }
+    match options.leavers {
+        Leavers::Refuse if !own.is_empty() => return Err(refusal(bundle, &own)),
+        Leavers::Mention => {
+            said.extend(own.iter().map(|it| format!("The {} is not in this bundle, and stays in force.", it.named())));
+            return Ok(going);
+        }
+        Leavers::Refuse | Leavers::Delete | Leavers::DeleteAll | Leavers::Disown => {}
+    }
+    for mut leaver in own {
+        if !may_keep_record(transaction.actor, leaver.kind) && options.leavers == Leavers::Disown {
+            return Err(Error::denied(format!("it takes a scope that writes it to disown the {}", leaver.named())));
+        }
+        if options.leavers == Leavers::Disown || leaver.is_spared(transaction.base) {
+            // A capability that a grant implied looks the same in the audit events as one that was listed.
+            if leaver.kind != Kind::Capability || !leaver.is_inferred() {
+                said.push(format!("The {} has left the bundle, and stays in force with no owner.", leaver.named()));
+            }
+            leaver.record.disown();
+        } else {
+            if leaver.kind != Kind::Capability {
+                said.push(format!("The {} has left the bundle, and is deleted.", leaver.named()));
+            }
+            going.add(leaver.kind, &leaver.key);
+            leaver.record.unlist(bundle);
+        }
+        ownership::store(transaction, leaver.record);
+    }
+    for mut leaver in others {
+        let why = match leaver.record.owner.as_str() {
+            "" => "no bundle owns it".to_owned(),
+            owner => format!("the bundle {} owns it", quoted(owner)),
+        };
+        let message = format!("the {} has left this bundle, but stays in force, since {why}", leaver.named());
+        transaction.report.note("", message);
+        if may_keep_record(transaction.actor, leaver.kind) {
+            leaver.record.unlist(bundle);
+            ownership::store(transaction, leaver.record);
+        }
+    }
+    Ok(going)
+}
+
+/// The leavers that the actor may know of. Of one that is deleted already, it only tidies the record.
+fn find(transaction: &mut Transaction<'_>, listed: &Keys, bundle: &str) -> Vec<Leaver> {
+    let (base, actor) = (transaction.base, transaction.actor);
+    let mut leavers = Vec::new();
+    for (kind, key) in base.records.keys(Kind::Ownership).filter_map(entry_in) {
+        if listed.has(kind, key) {
+            continue;
+        }
+        let mut record = ownership::of_entry(base, kind, key);
+        if record.listing_by(bundle).is_none() {
+            continue;
+        }
+        match base.records.item(kind, key) {
+            Some(entry) if actor.may_see(&entry) => leavers.push(Leaver { kind, key: key.to_owned(), record }),
+            None if actor.agents.is_empty() && may_keep_record(actor, kind) => {
+                record.unlist(bundle);
+                ownership::store(transaction, record);
+            }
+            Some(_) | None => {}
+        }
+    }
+    leavers
+}
+
+fn take_all_unlisted(transaction: &mut Transaction<'_>, listed: &Keys, bundle: &str, going: &mut Going) {
+    let base = transaction.base;
+    for kind in KINDS {
+        for key in base.records.keys(kind).filter(|key| !listed.has(kind, key)) {
+            if kind != Kind::Capability || !capability::is_read_only(key) {
+                going.add(kind, key);
+            }
+        }
+    }
+    // Other bundles' listings stay, so to them this is a deletion that stands.
+    for (kind, key) in base.records.keys(Kind::Ownership).filter_map(entry_in) {
+        if !listed.has(kind, key) && may_keep_record(transaction.actor, kind) && transaction.actor.agents.is_empty() {
+            let mut record = ownership::of_entry(base, kind, key);
+            record.owner.clear();
+            record.unlist(bundle);
+            record.unlist("");
+            ownership::store(transaction, record);
+        }
+    }
+}
+
+fn refusal(bundle: &str, leavers: &[Leaver]) -> Error {
+    let advice = format!(
+        "the bundle {} no longer lists what follows; give --prune to delete that, or --keep to leave it in force with \
+         no owner",
+        quoted(bundle)
+    );
+    naming(advice, leavers)
+}
+
+fn naming(advice: String, leavers: &[Leaver]) -> Error {
+    let mut problems = vec![Problem { place: "bundle".into(), message: advice }];
+    for leaver in leavers.iter().take(NAMED_IN_REFUSAL) {
+        let also = leaver.record.others().next().map(|other| format!(", which the bundle {} lists too", quoted(other)));
+        let message = format!("the {}{}", leaver.named(), also.unwrap_or_default());
+        problems.push(Problem { place: "no longer listed".into(), message });
+    }
+    if leavers.len() > NAMED_IN_REFUSAL {
+        let message = format!("{} more; `remit apply --dry-run --prune` shows all", leavers.len() - NAMED_IN_REFUSAL);
+        problems.push(Problem { place: "no longer listed".into(), message });
+    }
+    Error { kind: ErrorKind::Precondition, problems }
+}
+
+/// One file of a folder, or another team's folder of the same name, would seem to have dropped all the rest.
+fn refuse_another_bundle_of_the_name(
+    snapshot: &Snapshot,
+    listed: &Keys,
+    bundle: &str,
+    source: &Source,
+    leavers: &[Leaver],
+) -> Result<()> {
+    let before = ownership::origin(snapshot, bundle).unwrap_or_default().path;
+    if leavers.is_empty() || before.is_empty() || before == source.path {
+        return Ok(());
+    }
+    let name = quoted(bundle);
+    if Path::new(&source.path).starts_with(&before) {
+        let advice = format!("this is only a part of the bundle {name}, and lacks what follows; apply the folder {before}");
+        return Err(naming(advice, leavers));
+    }
+    // Capabilities say little, since unrelated bundles often list the same ones.
+    let leaving = leavers.iter().filter(|leaver| leaver.kind != Kind::Capability).count();
+    let entries = snapshot.records.keys(Kind::Ownership).filter_map(entry_in);
+    let staying = entries.filter(|(kind, key)| {
+        *kind != Kind::Capability && listed.has(*kind, key) && ownership::of_entry(snapshot, *kind, key).owner == bundle
+    });
+    if source.gave_the_name && leaving > staying.count() {
+        let advice = format!(
+            "the bundle {name} came from {before}, and this lacks most of it. If this is another bundle, give it a \
+             top-level name of its own; if it is the same, give it `name: {name}`"
+        );
+        return Err(naming(advice, leavers));
+    }
+    Ok(())
+}
+
+/// Remembers where the bundle came from, in a write that changes something anyway.
+pub fn note_source(transaction: &mut Transaction<'_>, options: &Options) {
+    let (Some(bundle), Some(source)) = (&options.owner, &options.source) else { return };
+    let before = ownership::origin(transaction.base, bundle).unwrap_or_default().path;
+    let is_within = !before.is_empty() && Path::new(&source.path).starts_with(&before);
+    if !is_within && transaction.changes().iter().any(|change| change.before != change.after) {
+        ownership::set_origin(transaction, bundle, pb::BundleOrigin { path: source.path.clone(), ..Default::default() });
+    }
+}
+
+/// Deletes those of these capabilities that nothing needs. Naming one in a grant, a tool or a dependency is a way to
+/// list it.
+pub fn delete_unneeded(candidates: &[&str], transaction: &mut Transaction<'_>) {
+    if candidates.is_empty() {
+        return;
+    }
+    let draft = &transaction.draft;
+    let is_candidate: HashSet<_> = candidates.iter().copied().collect();
+    let is_used = |symbol| draft.holders.count(symbol) + draft.requirers.count(symbol) > 0;
+    let roots = draft
+        .records
+        .keys(Kind::Capability)
+        .filter_map(|id| draft.symbols.find(id).filter(|symbol| !is_candidate.contains(id) || is_used(*symbol)));
+    let needed: HashSet<_> = draft.catalog.closure(roots).into_iter().collect();
+    let is_unneeded = |id: &&&str| draft.symbols.find(id).is_some_and(|symbol| !needed.contains(&symbol));
+    let unneeded: Vec<_> = candidates.iter().filter(is_unneeded).collect();
+    for id in unneeded {
+        transaction.remove(Kind::Capability, id);
+    }
+}
+
+/// A capability that something still names cannot go. What it brought with it does, as a grant that left would.
+pub fn drop_dependencies(ids: &[&str], transaction: &mut Transaction<'_>) {
+    for id in ids {
+        if let Some(entry) = transaction.draft.records.get::<pb::Capability>(id) {
+            transaction.stage(pb::Capability { dependencies: Vec::new(), ..entry });
+        }
+    }
+}
