@@ -16,7 +16,7 @@ async fn it_restores_rules_and_limits_in_a_new_write_that_can_be_undone() {
     let first = count(&admin.apply(shop_with("limits", json!([calls_a_day(5)]))).await["revision"]);
     let at_first = policy().await;
     admin.apply(json!({"rules": [cap(900), rule("brief", "BLOCK", on_refund(&[]))]})).await;
-    let bundle = shop_with("rules", json!([cap(1000), rule("new", "ALLOW", on_refund(&[]))]));
+    let bundle = shop_with("rules", json!([cap(1000), rule("new", "REQUIRE_APPROVAL", on_refund(&[]))]));
     let last = count(&admin.ok("Apply", json!({"bundle": bundle, "prune": true})).await["revision"]);
     let at_last = policy().await;
 

@@ -22,7 +22,7 @@ async fn an_export_reads_back_as_it_was() {
     let server = Server::with_bundle(shop::bundle()).await;
     let rule = |id: &str, value: Value| {
         let when = json!({"field": "arguments.x", "operator": "in", "value": value});
-        json!({"id": id, "enabled": false, "priority": -3, "when": when, "then": {"decision": "ALLOW"}})
+        json!({"id": id, "enabled": false, "priority": -3, "lifts": ["cap"], "when": when, "then": {"decision": "ALLOW"}})
     };
     let grants = json!([{"ref": "web_fetch", "config": config}]);
     let more = json!({
@@ -44,12 +44,12 @@ async fn an_export_reads_back_as_it_was() {
 }
 
 #[tokio::test]
-async fn only_prune_deletes_entries() {
+async fn only_prune_all_deletes_the_entries_of_others() {
     let server = Server::with_bundle(shop::bundle()).await;
     let (before, only_lookup) = (export(&server), "tools: [{key: lookup, required_capability: order.read}]");
-    apply(&server, "a.yaml", only_lookup, &[]).ok();
+    apply(&server, "a.yaml", only_lookup, &["--prune"]).ok();
     assert_eq!(export(&server), before);
-    assert_eq!(apply(&server, "a.yaml", only_lookup, &["--prune"]).ok().json()["deleted"], 4);
+    assert_eq!(apply(&server, "a.yaml", only_lookup, &["--prune=all"]).ok().json()["deleted"], 4);
     assert_eq!(export(&server), json!({"capabilities": [before["capabilities"][0]], "tools": [before["tools"][0]]}));
 }
 
@@ -96,7 +96,8 @@ async fn a_start_up_bundle_is_applied_only_when_it_has_changed() {
     bundle["rules"][0]["priority"] = 5.into();
     server.file("shop.json", bundle.to_string());
     server.restart().await;
-    assert_eq!(server.admin().ok("Decide", shop::refund(1)).await["code"], "ALLOWED");
+    assert_eq!(server.admin().ok("GetRule", json!({"id": "cap"})).await["priority"], 5);
+    assert_eq!(server.admin().ok("Decide", shop::refund(1)).await["code"], "TOOL_NOT_AUTHORIZED");
 
     server.stop().await;
     server.file("shop.json", "{\"rules\": [");

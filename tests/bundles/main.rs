@@ -1,0 +1,13 @@
+//! A bundle owns what it applied.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod drift;
+mod files;
+mod fixture;
+mod leaving;
+mod live;
+mod names;
+mod start_up;
+mod upgrade;

@@ -1,0 +1,59 @@
+//! `serve --bundle`.
+
+use serde_json::{Value, json};
+
+use crate::{
+    fixture::*,
+    support::{Launch, Server, assert_mentions, shop},
+};
+
+pub fn give(server: &mut Server, name: &str, bundle: impl ToString) {
+    server.launch.flags = vec!["--bundle".into(), server.file(name, bundle.to_string())];
+}
+
+fn started_with(bundle: &Value) -> Server {
+    let mut server = Launch::default().prepare();
+    give(&mut server, "shop.json", bundle);
+    server.resume();
+    server
+}
+
+#[tokio::test]
+async fn what_has_left_is_deleted_and_logged_whatever_the_path() {
+    let (mut server, mut next) = (started_with(&generous_shop()), shop::bundle());
+    server.admin().ok("PutRule", json!({"rule": block("incident", "lookup")})).await;
+    (next["tests"], next["name"]) = (expecting(900, "BLOCK"), "other".into());
+    give(&mut server, "elsewhere.json", next);
+    server.restart().await;
+    assert_mentions(&server.stderr(), &["vip", "intern", "is deleted"]);
+    assert_eq!(refund(&server, 900).await, "POLICY_BLOCKED");
+    assert_eq!(call(&server, "intern", "lookup").await, "AGENT_UNKNOWN");
+    server.admin().ok("GetRule", json!({"id": "incident"})).await;
+}
+
+#[tokio::test]
+async fn an_incident_neither_is_undone_nor_keeps_the_server_from_starting() {
+    for (method, request, code) in [
+        ("RevokeTool", json!({"agent": "finance", "tool": "refund"}), "TOOL_NOT_AUTHORIZED"),
+        ("PutRule", json!({"rule": block("incident", "refund")}), "POLICY_BLOCKED"),
+    ] {
+        let (mut server, mut tested) = (started_with(&shop::bundle()), shop::bundle());
+        server.admin().ok(method, request).await;
+        tested["tests"] = expecting(1, "ALLOW");
+        give(&mut server, "shop.json", tested);
+        server.restart().await;
+        assert_mentions(&server.stderr(), &["fails", "outside the bundle"]);
+        assert_eq!(refund(&server, 1).await, code);
+    }
+}
+
+#[tokio::test]
+async fn a_test_that_gets_a_milder_answer_does_keep_it_from_starting() {
+    let (mut server, mut tested) = (started_with(&shop::bundle()), shop::bundle());
+    server.admin().ok("PutRule", json!({"rule": generous_shop()["rules"][1]})).await;
+    tested["tests"] = expecting(900, "BLOCK");
+    give(&mut server, "shop.json", tested);
+    server.stop().await;
+    assert!(!server.try_resume().unwrap_err().success());
+    assert_mentions(&server.stderr(), &["tests[0].expect", "vip"]);
+}
