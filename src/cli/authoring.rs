@@ -18,7 +18,10 @@ use super::{
     remote::Remote,
 };
 use crate::{
-    formats::{bundle_file::BundleFiles, json::write::{self, Style}},
+    formats::{
+        bundle_file::BundleFiles,
+        json::write::{self, Style},
+    },
     model::{Error, Problem, Result, error::Doing, pb, text::printable},
     policy::bundle::tests,
 };
@@ -47,9 +50,17 @@ enum Wanted {
 
 impl Against {
     /// With every place in it pointing into the bundle's files.
-    async fn review(self, path: &Path, wanted: Wanted, remote: impl Fn() -> Result<Remote>) -> Result<pb::ReviewBundleReply> {
-        let (mut review, files) =
-            if self.server { self.review_live(path, wanted, &remote()?).await? } else { self.review_alone(path, wanted)? };
+    async fn review(
+        self,
+        path: &Path,
+        wanted: Wanted,
+        remote: impl Fn() -> Result<Remote>,
+    ) -> Result<pb::ReviewBundleReply> {
+        let (mut review, files) = if self.server {
+            self.review_live(path, wanted, &remote()?).await?
+        } else {
+            self.review_alone(path, wanted)?
+        };
         let failures = review.tests.iter_mut().filter_map(|test| test.failure.as_mut());
         let mut findings: Vec<_> = review.findings.iter_mut().chain(failures).collect();
         let located = files.locate(findings.iter_mut().map(|finding| mem::take(*finding).into()).collect());
@@ -69,13 +80,21 @@ impl Against {
                 let findings = compiled.warnings.into_iter().map(pb::Finding::from).collect();
                 pb::ReviewBundleReply { findings, ..Default::default() }
             }
-            Wanted::Tests => tests::run(&compiled.snapshot, &files.bundle.tests).map_err(|it| files.locate_error(it))?.into(),
+            Wanted::Tests => {
+                tests::run(&compiled.snapshot, &files.bundle.tests).map_err(|it| files.locate_error(it))?.into()
+            }
         };
         Ok((review, files))
     }
 
-    async fn review_live(&self, path: &Path, wanted: Wanted, remote: &Remote) -> Result<(pb::ReviewBundleReply, BundleFiles)> {
-        let (pb::ApplyRequest { mut bundle, prune, prune_all, keep, force, .. }, files) = self.sending.read_named(path)?;
+    async fn review_live(
+        &self,
+        path: &Path,
+        wanted: Wanted,
+        remote: &Remote,
+    ) -> Result<(pb::ReviewBundleReply, BundleFiles)> {
+        let (pb::ApplyRequest { mut bundle, prune, prune_all, keep, force, .. }, files) =
+            self.sending.read_named(path)?;
         if let Some(bundle) = bundle.as_mut().filter(|_| wanted == Wanted::Findings) {
             bundle.tests.clear();
         }
@@ -130,7 +149,10 @@ impl Test {
         let review = self.against.review(&self.path, Wanted::Tests, remote).await?;
         let name = self.path.display().to_string();
         if review.tests.is_empty() {
-            return Err(Error::invalid(name, "has no tests; add a list of {name, request, expect} under the key tests"));
+            return Err(Error::invalid(
+                name,
+                "has no tests; add a list of {name, request, expect} under the key tests",
+            ));
         }
         let failed = review.tests.iter().filter(|test| test.failure.is_some()).count();
         if let Some(path) = &self.junit {
@@ -193,7 +215,8 @@ fn junit(suite: &str, tests: &[pb::TestResult], failed: usize) -> std::io::Resul
 }
 
 fn junit_case(xml: &mut Writer<Vec<u8>>, suite: &str, test: &pb::TestResult) -> std::io::Result<()> {
-    let case = xml.create_element("testcase").with_attributes([("classname", suite), ("name", &*printable(&test.name))]);
+    let case =
+        xml.create_element("testcase").with_attributes([("classname", suite), ("name", &*printable(&test.name))]);
     let Some(failure) = &test.failure else { return case.write_empty().map(drop) };
     let text = details(test).map(|line| printable(&line)).collect::<Vec<_>>().join("\n");
     case.write_inner_content(|xml| {

@@ -45,7 +45,8 @@ pub struct Replay {
 
 impl Replay {
     pub async fn run(self, remote: &Remote) -> Result<()> {
-        let (pb::ApplyRequest { bundle, prune, prune_all, keep, force, .. }, files) = self.sending.read_named(&self.bundle)?;
+        let (pb::ApplyRequest { bundle, prune, prune_all, keep, force, .. }, files) =
+            self.sending.read_named(&self.bundle)?;
         let query = Some(read::message(&self.only.query())?);
         let request = pb::ReplayRequest { bundle, prune, prune_all, keep, force, query };
         let report = last_report(remote, remote.client.admin().replay(request).await)

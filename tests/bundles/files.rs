@@ -17,7 +17,8 @@ fn lint_beside_the_shop(files: &[(&str, &str)]) -> Run {
 
 #[test]
 fn a_file_that_looks_like_policy_and_would_be_skipped_is_refused() {
-    for name in ["rules.yaml.txt", "rules.YML.txt", "rules.yaml ", "rules.yam", "rules", "rules.txt", "rules.yaml.bak"] {
+    for name in ["rules.yaml.txt", "rules.YML.txt", "rules.yaml ", "rules.yam", "rules", "rules.txt", "rules.yaml.bak"]
+    {
         lint_beside_the_shop(&[(name, RULES)]).failed(2, &[name, "rename it"]);
     }
     lint_beside_the_shop(&[("rules.jsonc", "// Ours\n{\n  \"rules\": []\n}")]).failed(2, &["rules.jsonc"]);

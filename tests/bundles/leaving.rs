@@ -105,3 +105,13 @@ async fn a_key_neither_adopts_nor_disowns_what_it_may_not_write() {
     apply(&server, "shop.json", &generous_shop(), &["--prune"]).ok();
     assert_eq!(call(&server, "intern", "lookup").await, "POLICY_BLOCKED");
 }
+
+#[tokio::test]
+async fn a_key_for_one_agent_applies_and_prunes_that_agent() {
+    let server = with_shop(&shop::bundle());
+    server.admin().ok("CreateAgent", json!({"agent": {"name": "helper"}})).await;
+    let limited =
+        server.admin().with_key(json!({"name": "own", "scopes": ["agent:manage"], "agents": ["helper"]})).await;
+    limited.apply(json!({"name": "own", "agents": [{"name": "helper", "system_prompt": "Help."}]})).await;
+    assert_has(&limited.ok("Apply", json!({"bundle": {"name": "own"}, "prune": true})).await, json!({"deleted": 1}));
+}

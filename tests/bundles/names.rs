@@ -5,7 +5,7 @@ use tonic::Code;
 
 use crate::{
     fixture::*,
-    support::{Server, assert_has, assert_mentions, assert_refused, shop},
+    support::{Server, assert_has, assert_mentions, assert_refused, column, shop},
 };
 
 fn folder_of(file: &str) -> &str {
@@ -64,6 +64,10 @@ async fn a_bundle_adopts_what_has_no_owner_and_what_it_changes() {
         r#"This bundle adopts the rule "incident", which had no owner."#,
     ];
     assert_eq!(apply(&server, "rules.json", &bundle, &["-o", "json"]).ok().json()["ownership"], json!(said));
+    let owned = server.admin().all("ListOwners", json!({"owner": "rules", "page_size": 1})).await;
+    assert_eq!(column(&owned, "key"), ["cap", "incident"]);
+    let refund_tool = &server.cli(&["owners", "refund", "-o", "json"]).ok().json()["items"][0];
+    assert_has(refund_tool, json!({"kind": "tool", "owner": "shop", "also_listed_by": ["rules"]}));
     assert_mentions(&apply(&server, "rules.json", &json!({}), &["--prune"]).ok().stdout, &["2 deleted"]);
 }
 

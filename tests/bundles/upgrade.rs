@@ -62,3 +62,11 @@ async fn the_first_apply_undoes_no_revocation_from_before_or_after_the_upgrade()
     assert_mentions(&applied.stdout, &["adopts", r#""refund" in tools revoked"#, r#""trainee" was deleted"#]);
     assert_eq!(export(&server), before);
 }
+
+#[tokio::test]
+async fn the_first_apply_names_what_may_have_left_it() {
+    let mut server = restored();
+    server.resume();
+    let other = server.file("applied.yaml", "agents: [{name: trainee}]");
+    assert_mentions(&server.cli(&["apply", "--prune", "--force", &other]).ok().stderr, &["no owner", "support"]);
+}

@@ -11,7 +11,11 @@ use crate::{
     engine::state::usage,
     model::{Result, names::scope::Scope, pb},
     policy::{
-        bundle::{inference::Inference, ownership, start_up::{self, Sharing, Started}},
+        bundle::{
+            inference::Inference,
+            ownership,
+            start_up::{self, Sharing, Started},
+        },
         kinds::{api_key, rule::upgrade},
         transaction::Transaction,
     },

@@ -73,7 +73,11 @@ pub fn candidate<T>(
 }
 
 /// What applying a bundle would come to, were its tests to pass.
-pub fn candidate_bundle(base: &Snapshot, caller: &Caller, request: pb::ApplyRequest) -> Result<(pb::ApplyReply, Outcome)> {
+pub fn candidate_bundle(
+    base: &Snapshot,
+    caller: &Caller,
+    request: pb::ApplyRequest,
+) -> Result<(pb::ApplyReply, Outcome)> {
     require_full_view(caller)?;
     let options = Options::of(&request, &caller.key)?;
     let bundle = bundle::required(request.bundle)?;

@@ -44,9 +44,14 @@ fn start_of(path: &Path) -> String {
 fn starts_like_a_bundle(text: &str) -> bool {
     let lines = text.trim_start_matches(BOM).lines().map(|line| line.trim_start_matches([' ', '\t', '{']));
     let is_content = |line: &&str| !line.is_empty() && !["#", "//", "---", "%"].iter().any(|it| line.starts_with(it));
-    let mut keys = lines.filter(is_content).map(|line| line.split_once(':').map(|(key, _)| key.trim_matches(['"', '\'', ' '])));
+    let mut keys =
+        lines.filter(is_content).map(|line| line.split_once(':').map(|(key, _)| key.trim_matches(['"', '\'', ' '])));
     let bundle = schema::descriptor::<pb::Bundle>();
-    let is_list = |key: &str| schema::field_named(&bundle, &key.to_lowercase()).or(schema::field_named(&bundle, key)).is_ok_and(|it| it.is_list());
+    let is_list = |key: &str| {
+        schema::field_named(&bundle, &key.to_lowercase())
+            .or(schema::field_named(&bundle, key))
+            .is_ok_and(|it| it.is_list())
+    };
     match keys.next().flatten() {
         Some(first) if is_list(first) => true,
         Some(first) if first == "name" || first == "$schema" || first.starts_with("x-") => keys.flatten().any(is_list),

@@ -88,6 +88,7 @@ admin_service! {
         list_api_keys(ListRequest) -> ApiKeyList = listing::list::<ApiKey>;
 
         review_bundle(ReviewBundleRequest) -> ReviewBundleReply = review::bundle_review::review;
+        list_owners(OwnerQuery) -> OwnedEntryList = review::owners::list;
         export(ExportRequest) -> ExportReply = reads::export;
         list_audit_events(AuditQuery) -> AuditEventList = history::list_events;
         list_decisions(AuditQuery) -> DecisionList = history::list_decisions;

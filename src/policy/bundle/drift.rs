@@ -52,7 +52,8 @@ impl<T: Entry> Written<T> {
     pub fn digests(&self) -> Vec<Digest> {
         let mut digests: Vec<_> = self.given.names().filter_map(|name| self.digest(name)).collect();
         // A member is its own name, so one that is respelled, such as a host in capitals, has another.
-        let respelled = self.settled_parts.iter().filter(|(name, _)| name.member.is_some() && self.given.get(name).is_none());
+        let respelled =
+            self.settled_parts.iter().filter(|(name, _)| name.member.is_some() && self.given.get(name).is_none());
         digests.extend(respelled.map(|(name, value)| parts::digest(name, value)));
         digests.sort_unstable();
         digests
@@ -136,8 +137,11 @@ impl<T: Entry> Merge<'_, T> {
 
         // The live entry, with the bundle's version of each part whose fate is one of these.
         let with = |fates: &[(&PartName, Fate)], chosen: &[Fate]| {
-            let taken: HashSet<_> = fates.iter().filter(|(_, fate)| chosen.contains(fate)).map(|(name, _)| *name).collect();
-            parts::join::<T>(names.iter().filter_map(|name| if taken.contains(name) { &wanted } else { &live }.get(name)))
+            let taken: HashSet<_> =
+                fates.iter().filter(|(_, fate)| chosen.contains(fate)).map(|(name, _)| *name).collect();
+            parts::join::<T>(
+                names.iter().filter_map(|name| if taken.contains(name) { &wanted } else { &live }.get(name)),
+            )
         };
         if fates.iter().any(|(_, fate)| *fate == Fate::Undecided) {
             // All together, since fields such as a limit's max and window mean something only as a pair.
@@ -152,7 +156,8 @@ impl<T: Entry> Merge<'_, T> {
         let is_bounded = |parts: &Parts| parts.names().any(|name| name.field == "destinations");
         let having = |wanted: Fate| fates.iter().filter(move |(_, fate)| *fate == wanted).map(|(name, _)| *name);
         Some(Merged {
-            has_no_destination_left: is_bounded(&wanted) && entry.as_ref().is_some_and(|it| !is_bounded(&layout.cut(it))),
+            has_no_destination_left: is_bounded(&wanted)
+                && entry.as_ref().is_some_and(|it| !is_bounded(&layout.cut(it))),
             entry,
             drift: having(Fate::Stands).map(|name| self.describe(name, &wanted, &live)).collect(),
             undone: having(Fate::Undone).map(PartName::to_string).collect(),

@@ -11,12 +11,7 @@ use super::{
 };
 use crate::{
     engine::{Snapshot, registry::api_key::ApiKey},
-    model::{
-        Error, ErrorKind, Problem, Result,
-        pb,
-        schema::resource::Kind,
-        text::quoted,
-    },
+    model::{Error, ErrorKind, Problem, Result, pb, schema::resource::Kind, text::quoted},
     policy::{
         kinds::{Managed, capability, rule::exceptions, tool},
         transaction::Transaction,
@@ -113,7 +108,12 @@ impl Leaver {
 
 /// Works out what has left the bundle, brings the records up to date, and returns what is to be deleted.
 /// Adds to `said` each entry that it deletes, or leaves in force.
-pub fn settle(transaction: &mut Transaction<'_>, listed: &Keys, options: &Options, said: &mut Vec<String>) -> Result<Going> {
+pub fn settle(
+    transaction: &mut Transaction<'_>,
+    listed: &Keys,
+    options: &Options,
+    said: &mut Vec<String>,
+) -> Result<Going> {
     let mut going = Going::default();
     let Some(bundle) = &options.owner else { return Ok(going) };
     if options.leavers == Leavers::DeleteAll {
@@ -249,7 +249,8 @@ fn refuse_another_bundle_of_the_name(
     }
     let name = quoted(bundle);
     if Path::new(&source.path).starts_with(&before) {
-        let advice = format!("this is only a part of the bundle {name}, and lacks what follows; apply the folder {before}");
+        let advice =
+            format!("this is only a part of the bundle {name}, and lacks what follows; apply the folder {before}");
         return Err(naming(advice, leavers));
     }
     // Capabilities say little, since unrelated bundles often list the same ones.
@@ -268,13 +269,41 @@ fn refuse_another_bundle_of_the_name(
     Ok(())
 }
 
+/// At a bundle's first apply after the upgrade, nothing tells what has left it. Any of these may have.
+pub fn warn_of_the_unowned(transaction: &mut Transaction<'_>) {
+    let draft = &transaction.draft;
+    let mut unowned = Vec::new();
+    for record in draft.records.all::<pb::Ownership>().filter(pb::Ownership::predates_owners) {
+        if let Some((kind, key)) = entry_in(&record.id)
+            && kind != Kind::Capability
+            && draft.records.item(kind, key).is_some_and(|entry| transaction.actor.may_see(&entry))
+        {
+            unowned.push(named(kind, key));
+        }
+    }
+    let count = unowned.len();
+    if count > 0 {
+        unowned.truncate(NAMED_IN_REFUSAL);
+        let message = format!(
+            "{count} entries from before the upgrade have no owner, and stay in force; delete any that were this \
+             bundle's. Among them are the {}",
+            unowned.join(", the ")
+        );
+        transaction.report.note("", message);
+    }
+}
+
 /// Remembers where the bundle came from, in a write that changes something anyway.
 pub fn note_source(transaction: &mut Transaction<'_>, options: &Options) {
     let (Some(bundle), Some(source)) = (&options.owner, &options.source) else { return };
     let before = ownership::origin(transaction.base, bundle).unwrap_or_default().path;
     let is_within = !before.is_empty() && Path::new(&source.path).starts_with(&before);
     if !is_within && transaction.changes().iter().any(|change| change.before != change.after) {
-        ownership::set_origin(transaction, bundle, pb::BundleOrigin { path: source.path.clone(), ..Default::default() });
+        ownership::set_origin(
+            transaction,
+            bundle,
+            pb::BundleOrigin { path: source.path.clone(), ..Default::default() },
+        );
     }
 }
 

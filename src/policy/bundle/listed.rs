@@ -26,6 +26,8 @@ pub struct Staging<'a> {
     pub deleted_capabilities: Vec<String>,
     pub drift: Vec<String>,
     pub adopted: Vec<String>,
+    /// Whether it has adopted an entry from before there were owners.
+    pub follows_upgrade: bool,
 }
 
 /// One of a bundle's lists as staged, each entry with its place in the list.
@@ -40,7 +42,9 @@ impl<T: Entry> Staged<T> {
         for (index, entry) in &self.0 {
             transaction.item(T::LIST, *index, |transaction| {
                 if !transaction.draft.has(T::KIND, entry.key()) {
-                    transaction.report.error("", "would be deleted with its MCP server; list that too, or take this out");
+                    transaction
+                        .report
+                        .error("", "would be deleted with its MCP server; list that too, or take this out");
                 }
                 entry.link(transaction);
             });
@@ -48,7 +52,12 @@ impl<T: Entry> Staged<T> {
     }
 }
 
-impl Staging<'_> {
+impl<'a> Staging<'a> {
+    pub fn new(options: &'a Options, listed: &'a Keys, going: &'a Keys) -> Self {
+        let (absent, deleted_capabilities, drift, adopted) = Default::default();
+        Self { options, listed, going, absent, deleted_capabilities, drift, adopted, follows_upgrade: false }
+    }
+
     pub fn stage<T: Entry>(&mut self, entries: Vec<T>, transaction: &mut Transaction<'_>) -> Staged<T> {
         let layout = Layout::of::<T>();
         // First, since an entry may name a later one of the same list.
@@ -59,7 +68,8 @@ impl Staging<'_> {
         for (index, entry) in entries.into_iter().enumerate() {
             transaction.item(T::LIST, index, |transaction| {
                 if !seen.insert(entry.key().to_owned()) && !entry.key().is_empty() {
-                    let message = format!("{} is in the bundle twice; merge the two, or rename one", quoted(entry.key()));
+                    let message =
+                        format!("{} is in the bundle twice; merge the two, or rename one", quoted(entry.key()));
                     transaction.report.error(T::KEY_FIELD, message);
                 }
                 if !self.absent.has(T::KIND, entry.key()) {
@@ -82,7 +92,8 @@ impl Staging<'_> {
         if !record.expects_entry(bundle) && !has_lost_its_server {
             return;
         }
-        if entry.restricts() && !record.earlier(bundle).was(&Written::tried(entry, None, layout, transaction).digests()) {
+        if entry.restricts() && !record.earlier(bundle).was(&Written::tried(entry, None, layout, transaction).digests())
+        {
             return;
         }
         if T::KIND == Kind::Capability {
@@ -116,6 +127,7 @@ impl Staging<'_> {
             let is_changed = live.as_ref() != Some(&staged);
             if record.owner != *bundle && (record.owner.is_empty() || is_changed) {
                 self.adopted.extend(live.is_some().then(|| adoption(T::KIND, staged.key(), &record.owner)));
+                self.follows_upgrade |= record.predates_owners();
                 record.unlist("");
                 record.owner.clone_from(bundle);
             }
@@ -132,7 +144,12 @@ impl Staging<'_> {
         transaction.stage(entry)
     }
 
-    fn stage_over<T: Entry>(&mut self, mut entry: T, existing: &Existing<'_, T>, transaction: &mut Transaction<'_>) -> T {
+    fn stage_over<T: Entry>(
+        &mut self,
+        mut entry: T,
+        existing: &Existing<'_, T>,
+        transaction: &mut Transaction<'_>,
+    ) -> T {
         let Existing { live, written, record, bundle, layout } = *existing;
         if self.options.drift == Drift::IsOverwritten {
             entry.switch_on(live);

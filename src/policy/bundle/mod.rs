@@ -61,9 +61,7 @@ pub fn required(bundle: Option<pb::Bundle>) -> Result<pb::Bundle> {
 pub fn apply_with(transaction: &mut Transaction<'_>, bundle: pb::Bundle, options: &Options) -> Result<pb::ApplyReply> {
     let (listed, mut ownership) = (keys_of(&bundle), Vec::new());
     let going = leavers::settle(transaction, &listed, options, &mut ownership)?;
-    let (absent, deleted_capabilities, drift, adopted) = Default::default();
-    let mut staging =
-        Staging { options, listed: &listed, going: &going.keys, absent, deleted_capabilities, drift, adopted };
+    let mut staging = Staging::new(options, &listed, &going.keys);
 
     // Everything goes in before any reference is checked, so the order of entries does not matter.
     let pb::Bundle { mcp_servers, capabilities, tools, agents, rules, limits, tests: _, name: _ } = bundle;
@@ -84,6 +82,9 @@ pub fn apply_with(transaction: &mut Transaction<'_>, bundle: pb::Bundle, options
     rules.link(transaction);
     limits.link(transaction);
     leavers::note_source(transaction, options);
+    if staging.follows_upgrade {
+        leavers::warn_of_the_unowned(transaction);
+    }
 
     ownership.extend(staging.adopted);
     Ok(pb::ApplyReply { drift: capped(staging.drift), ownership: capped(ownership), ..counted(transaction) })
@@ -105,7 +106,9 @@ fn delete_capabilities(
     leavers::delete_unneeded(&candidates, transaction);
 
     let is_stored = |id: &str| transaction.draft.has(Kind::Capability, id);
-    staging.drift.extend(deleted_before.filter(|id| !is_stored(id)).map(|id| listed::was_deleted(Kind::Capability, id)));
+    staging
+        .drift
+        .extend(deleted_before.filter(|id| !is_stored(id)).map(|id| listed::was_deleted(Kind::Capability, id)));
     for id in left.iter().filter(|_| names_each) {
         let fate = if is_stored(id) { "stays with no dependencies, since it is in use" } else { "is deleted" };
         said.push(format!("The {} has left the bundle, and {fate}.", named(Kind::Capability, id)));

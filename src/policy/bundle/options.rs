@@ -74,7 +74,9 @@ impl Options {
 
 pub fn checked_name(name: &str) -> Result<String> {
     let fault = match ids::check_name(name) {
-        Ok(_) if name.starts_with('(') => format!("{} starts with a bracket, as only Remit's own names do", quoted(name)),
+        Ok(_) if name.starts_with('(') => {
+            format!("{} starts with a bracket, as only Remit's own names do", quoted(name))
+        }
         Ok(_) => return Ok(name.to_owned()),
         Err(fault) => fault.to_string(),
     };

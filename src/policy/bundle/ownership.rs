@@ -66,6 +66,11 @@ impl pb::Ownership {
         self.listings.iter().map(|it| it.bundle.as_str()).filter(|it| !it.is_empty() && *it != self.owner)
     }
 
+    /// Whether the entry was stored before there were owners, and has had none since.
+    pub(super) fn predates_owners(&self) -> bool {
+        self.listing_by("").is_some_and(|listing| listing.inferred)
+    }
+
     /// Notes how `bundle` has the entry now.
     pub(super) fn list(&mut self, bundle: &str, parts: Vec<Digest>) {
         let listing = pb::Listing { bundle: bundle.into(), parts, inferred: false };
@@ -122,7 +127,8 @@ impl Earlier<'_> {
     }
 
     pub fn lacked(self, name: &PartName) -> bool {
-        self.0.iter().any(|listing| !has_name(listing, name.digest())) || self.had_value(digest_of_absence(name.digest()))
+        self.0.iter().any(|listing| !has_name(listing, name.digest()))
+            || self.had_value(digest_of_absence(name.digest()))
     }
 
     /// Whether the whole entry was as these sorted digests have it.

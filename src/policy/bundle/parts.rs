@@ -215,7 +215,10 @@ mod tests {
         };
         let parts = Layout::of::<pb::Agent>().cut(&agent);
         let names: Vec<_> = parts.names().map(PartName::to_string).collect();
-        assert_eq!(names, ["name", r#""team" in labels"#, r#""a.b" in capabilities"#, r#""x" in tools"#, r#""y" in tools"#]);
+        assert_eq!(
+            names,
+            ["name", r#""team" in labels"#, r#""a.b" in capabilities"#, r#""x" in tools"#, r#""y" in tools"#]
+        );
         assert_eq!(join(parts.iter().map(|(_, value)| value)), Some(agent));
     }
 

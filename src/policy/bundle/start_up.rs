@@ -68,7 +68,8 @@ pub fn apply(transaction: &mut Transaction<'_>, mut bundle: pb::Bundle, sharing:
     }
     // During a rollout, a replica may restart with the bundle that the others have left behind.
     let is_superseded = sharing == Sharing::WithReplicas && last.earlier_sha256.contains(&sha256);
-    let options = Options { leavers: if is_superseded { Leavers::Mention } else { Leavers::Delete }, ..Options::start_up() };
+    let options =
+        Options { leavers: if is_superseded { Leavers::Mention } else { Leavers::Delete }, ..Options::start_up() };
     let tests = mem::take(&mut bundle.tests);
     let as_written = (!tests.is_empty()).then(|| bundle.clone());
     let reply = apply_with(transaction, bundle, &options)?;
@@ -101,7 +102,12 @@ fn claim(transaction: &mut Transaction<'_>, bundle: &pb::Bundle) -> Result<Vec<S
 
 /// The tests must pass, with one exception. A revocation or a BLOCK made in an incident must not keep the server from
 /// starting, so a test that such a change makes fail only earns a warning.
-fn check_tests(transaction: &mut Transaction<'_>, bundle: &pb::Bundle, tests: &[pb::Test], drift: &[String]) -> Result<()> {
+fn check_tests(
+    transaction: &mut Transaction<'_>,
+    bundle: &pb::Bundle,
+    tests: &[pb::Test],
+    drift: &[String],
+) -> Result<()> {
     transaction.report.result()?;
     let refusal = match tests::run(&transaction.draft, tests) {
         Ok(results) => match results.refusal(drift) {
@@ -116,7 +122,9 @@ fn check_tests(transaction: &mut Transaction<'_>, bundle: &pb::Bundle, tests: &[
         return Err(refusal);
     }
     for problem in refusal.problems.into_iter().filter(|problem| problem.place.starts_with("tests")) {
-        transaction.report.warn(&problem.place, format!("{}, through a change made outside the bundle", problem.message));
+        transaction
+            .report
+            .warn(&problem.place, format!("{}, through a change made outside the bundle", problem.message));
     }
     Ok(())
 }

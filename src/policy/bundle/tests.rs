@@ -229,8 +229,7 @@ impl Run {
                 let pending = approvals::live(&state, &approval_id, now)
                     .filter(|it| it.shown.status() == ApprovalStatus::Pending);
                 let field = if step.approve { "approve" } else { "deny" };
-                let mut approval =
-                    pending.cloned().ok_or_else(|| fail(field, "no approval is pending".into()))?;
+                let mut approval = pending.cloned().ok_or_else(|| fail(field, "no approval is pending".into()))?;
                 approval.shown.set_status(if step.approve { ApprovalStatus::Approved } else { ApprovalStatus::Denied });
                 approval.shown.expires_at = Some((now + snapshot.settings.approval_lifetime).into());
                 approvals::store(&mut state, approval);
