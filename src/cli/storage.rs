@@ -1,8 +1,9 @@
-//! `remit backup`, and the commands that work on a data directory with no server: `restore`, `keys recover`.
+//! `remit backup`, and the commands that work on a data directory with no server: `restore`, `accept-loss` and
+//! `keys recover`.
 
 use std::{
-    fs::File,
-    io::{BufReader, Write},
+    fs::{self, File},
+    io::{self, BufReader, Write},
     path::{Path, PathBuf},
 };
 
@@ -12,7 +13,7 @@ use tempfile::NamedTempFile;
 use super::{output::Output, remote::Remote};
 use crate::{
     control::{
-        lifecycle::{backup, startup},
+        lifecycle::{backup, loss::Loss, startup},
         registry::Registry,
     },
     model::{Error, ErrorKind, Result, error::Doing, pb},
@@ -51,13 +52,34 @@ impl Location {
         })
     }
 
-    pub async fn recover_admin_key(self) -> Result<()> {
+    fn settings_of_existing_store(self) -> Result<ServerSettings> {
         let settings = self.settings()?;
         if !data_dir::has_store(&settings) {
             let message =
                 format!("{} holds no store; give the server's --data-dir or --store", settings.data_dir.display());
             return Err(Error::new(ErrorKind::NotFound, "", message));
         }
+        Ok(settings)
+    }
+
+    pub async fn accept_loss(self, output: Output) -> Result<()> {
+        let losses = data_dir::accept_loss(&self.settings_of_existing_store()?).await?;
+        let (mut lines, mut values) = (Vec::new(), Vec::new());
+        for Loss { store, extent, risk, kept_in } in &losses {
+            let kept_in = kept_in.as_deref().map(Path::to_string_lossy);
+            lines.push(format!("Accepted a loss in the {store}: {extent}. So {risk}."));
+            lines.extend(kept_in.iter().map(|path| format!("What was there is kept in {path}.")));
+            values.push(json!({"store": store, "extent": extent, "risk": risk, "kept_in": kept_in}));
+        }
+        lines.push(match losses.is_empty() {
+            true => "Nothing is lost, so there is nothing to accept.".into(),
+            false => "This is in the audit trail. Start Remit, and repeat the changes that were lost.".into(),
+        });
+        output.either(&lines.join("\n"), &json!({"losses": values}))
+    }
+
+    pub async fn recover_admin_key(self) -> Result<()> {
+        let settings = self.settings_of_existing_store()?;
         let registry =
             Registry::open(data_dir::stores(&settings)?.registry, settings.engine(), settings.max_staleness)?;
         let path = data_dir::admin_key(&settings.data_dir);
@@ -80,6 +102,7 @@ pub struct Backup {
 impl Backup {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         let writing = format!("write {}", self.file.display());
+        refuse_to_overwrite(&self.file)?;
         let mut file = NamedTempFile::new_in(files::parent(&self.file)).doing(&writing)?;
         let chunks = remote.client.admin().backup(pb::BackupRequest { skip_decisions: self.skip_decisions }).await;
         let mut chunks = chunks.map_err(|status| remote.connect.explain(status))?.into_inner();
@@ -91,6 +114,19 @@ impl Backup {
         let text = format!("Wrote {} ({}).", self.file.display(), bytesize::ByteSize(size));
         remote.output.either(&text, &json!({"file": self.file.to_string_lossy(), "bytes": size}))
     }
+}
+
+/// A backup replaces only an earlier backup, or an empty file such as `mktemp` makes.
+fn refuse_to_overwrite(path: &Path) -> Result<()> {
+    let existing = match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        existing => existing.doing(format_args!("read {}", path.display()))?,
+    };
+    if existing.is_file() && (existing.len() == 0 || backup::format::starts_as_a_backup(open(path)?)) {
+        return Ok(());
+    }
+    let advice = "exists and is not a Remit backup, so it is left as it is; name a new file";
+    Err(Error::invalid("", format!("{} {advice}", path.display())))
 }
 
 fn open(path: &Path) -> Result<BufReader<File>> {

@@ -7,30 +7,35 @@ use std::{
 
 use super::settings::ServerSettings;
 use crate::{
-    control::{Control, decide::observe::Observer, lifecycle::open::Parts},
+    control::{
+        Control,
+        decide::observe::Observer,
+        lifecycle::{
+            loss::{self, Loss},
+            open::Parts,
+        },
+    },
     formats::json::write::{self, Style},
     model::{Error, Result, names::ids::Name, pb},
     policy::kinds::api_key::new_secret,
     storage::{
         files,
+        layout::{self, ADMIN_KEY, AUDIT_INDEX, DECISIONS, LEDGER, REGISTRY, REPLICA},
         log::{DecisionLog, Mirror, Retention},
         store::{
             Stores,
-            postgres::{Database, PostgresStore},
-            sled::SledStore,
+            postgres::{Database, PostgresStore, Target},
         },
     },
 };
 
-/// An empty file that marks a replica's directory.
-const REPLICA: &str = "replica";
 const MIN_ADMIN_KEY_BYTES: usize = 24;
 const MAX_SEGMENT_BYTES: u64 = 32 << 20;
 /// Retention deletes whole segments, so a small log needs small ones.
 const MIN_SEGMENTS: u64 = 8;
 
 pub fn admin_key(data_dir: &Path) -> PathBuf {
-    data_dir.join("admin.key")
+    data_dir.join(ADMIN_KEY)
 }
 
 /// Writes a new secret to `admin.key`, and returns it.
@@ -50,11 +55,13 @@ pub fn write_first_admin_key(data_dir: &Path) -> Result<String> {
 }
 
 pub fn log_dir(settings: &ServerSettings) -> PathBuf {
-    settings.data_dir.join("decisions")
+    settings.data_dir.join(DECISIONS)
 }
 
+/// Whether the settings name a database, or a directory that has or had a store.
 pub fn has_store(settings: &ServerSettings) -> bool {
-    settings.store.0.is_some() || ["store", REPLICA].iter().any(|name| settings.data_dir.join(name).exists())
+    let signs = [REGISTRY, LEDGER, REPLICA];
+    settings.store.0.is_some() || signs.iter().any(|name| settings.data_dir.join(name).exists())
 }
 
 /// The secret that the operator has chosen for the admin key, if any.
@@ -71,27 +78,51 @@ pub fn given_admin_key(settings: &ServerSettings) -> Result<Option<String>> {
     }
 }
 
+/// Opens the stores, unless one of them has gone back, and keeps the directory private.
 pub fn stores(settings: &ServerSettings) -> Result<Stores> {
-    files::create_private_dir(&settings.data_dir)?;
-    // A wrong --store would otherwise start afresh, with none of the suspensions and spent budgets.
-    let refuse_if = |name: &str, advice: &str| match settings.data_dir.join(name).exists() {
-        true => {
-            Err(Error::invalid("store", format!("{} {advice}, or another --data-dir", settings.data_dir.display())))
+    let data_dir = &settings.data_dir;
+    refuse_wrong_store(settings)?;
+    files::create_private_dir(data_dir)?;
+    let stores = match &settings.store.0 {
+        None => Stores::embedded(data_dir)?,
+        Some(target) => {
+            let stores = connect(target, settings)?;
+            if !data_dir.join(REPLICA).exists() {
+                files::write_private(&data_dir.join(REPLICA), &[])?;
+            }
+            stores.witnessed_in(data_dir)?
         }
-        false => Ok(()),
     };
-    let Some(target) = &settings.store.0 else {
-        refuse_if(REPLICA, "is a replica's directory; give its --store")?;
-        let open = |name| SledStore::open(&settings.data_dir.join(name)).map(Box::new);
-        return Ok(Stores { registry: open("store")?, ledger: open("ledger")? });
+    layout::protect(data_dir);
+    Ok(stores)
+}
+
+/// Lets the directory be used again after [`stores`] has refused it, and says what was lost.
+pub async fn accept_loss(settings: &ServerSettings) -> Result<Vec<Loss>> {
+    let data_dir = &settings.data_dir;
+    refuse_wrong_store(settings)?;
+    match &settings.store.0 {
+        None => loss::accept_in_embedded(data_dir, settings.engine()).await,
+        Some(target) => loss::accept_in_replica(data_dir, || connect(target, settings), settings.engine()).await,
+    }
+}
+
+/// A wrong --store would otherwise start afresh, with none of the suspensions and spent budgets.
+fn refuse_wrong_store(settings: &ServerSettings) -> Result<()> {
+    let (sign_of_the_other_kind, advice) = match settings.store.0 {
+        None => (REPLICA, "is a replica's directory; give its --store"),
+        Some(_) => (REGISTRY, "holds a sled store, which only backup and restore can move; give --store sled"),
     };
-    refuse_if("store", "holds a sled store, which only backup and restore can move; give --store sled")?;
+    if settings.data_dir.join(sign_of_the_other_kind).exists() {
+        let message = format!("{} {advice}, or another --data-dir", settings.data_dir.display());
+        return Err(Error::invalid("store", message));
+    }
+    Ok(())
+}
+
+fn connect(target: &Target, settings: &ServerSettings) -> Result<Stores> {
     let password = settings.store_password_file.as_deref().map(files::read_text).transpose()?;
     let database = Database::connect(target, password.or(env::var("PGPASSWORD").ok()))?;
-    let marker = settings.data_dir.join(REPLICA);
-    if !marker.exists() {
-        files::write_private(&marker, &[])?;
-    }
     Ok(Stores {
         registry: Box::new(PostgresStore::registry(&database)),
         ledger: Box::new(PostgresStore::ledger(&database)),
@@ -128,7 +159,7 @@ pub fn open(settings: &ServerSettings, observer: Observer) -> Result<Control> {
     Control::open(Parts {
         stores,
         log,
-        index_dir: settings.data_dir.join("audit-index"),
+        index_dir: settings.data_dir.join(AUDIT_INDEX),
         settings: settings.engine(),
         max_staleness: settings.max_staleness,
         replica,

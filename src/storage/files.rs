@@ -1,18 +1,45 @@
 //! Files that survive a crash, and that only their owner can read.
 
 use std::{
-    fs::{DirBuilder, File, TryLockError},
+    fs::{self, DirBuilder, File, TryLockError},
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::Path,
 };
 
 use tempfile::NamedTempFile;
 
-use crate::model::{Error, Result, error::Doing, text::BOM};
+use crate::model::{Error, Result, error::Doing, secret, text::BOM};
 
+/// The mode bits that let anyone but the owner in.
+const OTHERS: u32 = 0o077;
+
+/// Makes the folder and any that are missing above it, durably.
 pub fn create_private_dir(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).doing(format_args!("create {}", path.display()))
+    let create = || {
+        let missing: Vec<_> = path.ancestors().take_while(|it| !it.as_os_str().is_empty() && !it.exists()).collect();
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        missing.into_iter().try_for_each(|made| sync_dir(parent(made)))
+    };
+    create().doing(format_args!("create {}", path.display()))
+}
+
+/// Opens a file whose content does not matter, and makes it with mode 0600 if it is not there.
+pub fn create_empty(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+/// Takes from a file or a folder every right that others than its owner have.
+pub fn make_private(path: &Path) -> io::Result<()> {
+    let mode = fs::metadata(path)?.permissions().mode();
+    if mode & OTHERS == 0 { Ok(()) } else { fs::set_permissions(path, PermissionsExt::from_mode(mode & !OTHERS)) }
+}
+
+pub fn remove_dir_if_there(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
 }
 
 pub fn parent(path: &Path) -> &Path {
@@ -21,7 +48,7 @@ pub fn parent(path: &Path) -> &Path {
 
 /// A key, a password or the like, without what editors put around it.
 pub fn read_text(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).doing(format_args!("read {}", path.display()))?;
+    let text = fs::read_to_string(path).doing(format_args!("read {}", secret::file_in_message(path)))?;
     Ok(text.trim_start_matches(BOM).trim().to_owned())
 }
 
@@ -49,7 +76,7 @@ pub fn persist(file: NamedTempFile, path: &Path) -> io::Result<File> {
 
 /// Holds `path` against other processes for as long as the returned file is open.
 pub fn lock(path: &Path) -> Result<File> {
-    let file = File::create(path).doing(format_args!("open {}", path.display()))?;
+    let file = create_empty(path).doing(format_args!("open {}", path.display()))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(Error::unavailable(format!(

@@ -3,6 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use http_body_util::BodyExt;
+use remit::model::names::scope::Scope;
 use serde_json::json;
 use tonic::Code;
 
@@ -101,4 +102,27 @@ async fn a_restore_never_overwrites_a_store() {
     restore(&file, &server).failed(1, &["not empty"]);
     server.resume();
     assert_eq!(server.admin().refund(json!({})).await, "AGENT_SUSPENDED");
+}
+
+#[tokio::test]
+async fn a_backup_overwrites_only_a_backup() {
+    let server = Server::start();
+    let (key, key_file) = (server.admin_key(), server.data_dir().join("admin.key"));
+    for other in [&key_file, &server.data_dir()] {
+        server.cli(&["backup", other.to_str().unwrap()]).failed(2, &["is not a Remit backup"]);
+    }
+    assert_eq!(server.admin_key(), key);
+    server.cli(&["backup", &back_up(&server, &[])]).ok();
+}
+
+#[tokio::test]
+async fn a_backup_needs_every_scope_but_that_for_metrics() {
+    let server = Server::start();
+    let scopes: Vec<_> = Scope::all().filter(|scope| *scope != Scope::MetricsRead).map(Scope::name).collect();
+    let back_up_with = async |scopes: &[&str]| {
+        let secret = server.admin().with_scopes(scopes).await.secret;
+        run(server.cli_command(&["backup", &server.file("backup", "")]).env("REMIT_API_KEY", secret), "")
+    };
+    back_up_with(&scopes).await.ok();
+    back_up_with(&scopes[1..]).await.failed(1, &["every scope"]);
 }

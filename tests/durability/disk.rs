@@ -1,12 +1,13 @@
 //! The data directory when things go wrong.
 
-use std::{collections::BTreeSet, fs};
+use std::fs;
 
+use remit::storage::store::{Commit, Store, sled::SledStore};
 use serde_json::json;
-use tonic::Code;
 
 use crate::{
-    support::{Launch, Server, assert_mentions, assert_refused, eventually},
+    support::{Launch, Server, assert_mentions},
+    tree::Tree,
     writes::{assert_in_force, assert_whole, write},
 };
 
@@ -76,28 +77,17 @@ async fn a_lost_or_emptied_store_is_never_taken_for_a_new_one() {
 }
 
 #[tokio::test]
-async fn a_full_disk_stops_writes_but_not_decisions_and_loses_nothing() {
-    let mut server = Launch { shell: Some("trap '' XFSZ; ulimit -f 2048".into()), ..Launch::default() }.start();
-    let (api, mut acknowledged) = (server.admin(), BTreeSet::new());
-    let mut number = 0;
-    let failed = loop {
-        match write(&api, number).await {
-            Ok(_) => acknowledged.insert(number),
-            failed => break failed,
-        };
-        number += 4;
-        assert!(number < 4000, "the limit on file size was never met");
-    };
-    assert_refused(failed, Code::Unavailable, &["cannot write to the store", "File too large"]);
-    assert_refused(write(&api, number + 1).await, Code::Unavailable, &["cannot write to the store"]);
-    eventually("health says so", async || !server.is_serving("remit.v1.AdminService").await).await;
-    assert!(server.is_serving("remit.v1.DecideService").await);
-    assert_in_force(&api, *acknowledged.last().unwrap()).await;
-    assert_eq!(api.code(&number.to_string(), &number.to_string(), json!({})).await, "AGENT_UNKNOWN");
-
-    server.launch.shell = None;
-    server.restart().await;
-    write(&server.admin(), number + 1).await.unwrap();
-    acknowledged.insert(number + 1);
-    assert_whole(&server.admin(), &acknowledged).await;
+async fn a_store_of_format_1_is_marked_as_format_2_by_its_first_commit() {
+    let server = Launch::default().prepare();
+    Tree::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/hardening/v1/data").as_ref()).write(&server.data_dir());
+    let dir = server.data_dir().join("store");
+    let assert_format = |format: u32| server.edit_store("h", |head| assert_eq!(head[..4], format.to_be_bytes()));
+    drop(SledStore::open(&dir).unwrap());
+    assert_format(1);
+    let store = SledStore::open(&dir).unwrap();
+    let before = store.load().unwrap();
+    store.write(before.head, &mut |_| Ok(Some(Commit::staying_at(before.head)))).unwrap();
+    drop(store);
+    assert_format(2);
+    assert!(SledStore::open(&dir).unwrap().load().unwrap().records == before.records);
 }

@@ -57,6 +57,9 @@ async fn during_writes_and_later_starts() {
         assert_in_force(&server.admin(), newest).await;
     }
     assert_whole(&server.admin(), &acknowledged.into_inner()).await;
+    // What the kills left behind does not make every later start take the slow way.
+    server.restart().await;
+    assert!(!server.stderr().contains("checked on a copy"), "{}", server.stderr());
 }
 
 #[tokio::test]

@@ -43,3 +43,18 @@ pub async fn assert_in_force(api: &Api, number: u64) {
     let name = number.to_string();
     assert_eq!(api.code(&name, &name, json!({})).await, "ALLOWED");
 }
+
+/// A budget that counts the calls of write 1's agent.
+pub async fn set_budget(api: &Api) {
+    let when = json!({"field": "tool.key", "operator": "eq", "value": "1"});
+    let limit = json!({"id": "budget", "when": when, "sum": "arguments.amount", "max": 1_000_000, "window": "1h"});
+    api.apply(json!({"name": "budget", "limits": [limit]})).await;
+}
+
+pub async fn charge(api: &Api) -> String {
+    api.code("1", "1", json!({"amount": 1})).await
+}
+
+pub async fn used(api: &Api) -> Vec<Value> {
+    column(&api.all("ListLimitUsage", json!({})).await, "used")
+}

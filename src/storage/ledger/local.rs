@@ -176,7 +176,7 @@ impl Committer {
         let reloaded = MutexGuard::unlocked(memory, || {
             let (state, head) = load(&*self.store)?;
             self.store.write(head, &mut |_| Ok(Some(Commit::staying_at(head))))?;
-            Ok((state, head))
+            Ok::<_, Error>((state, head))
         });
         match reloaded {
             Ok((state, head)) => {
@@ -185,7 +185,7 @@ impl Committer {
                 memory.refusal = None;
                 self.head = head;
             }
-            Err(error) => memory.refusal = Some(error),
+            Err(error) => memory.refusal = Some(Error::unavailable(error.to_string())),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! buffer is full, deciding waits, and while the disk refuses it, deciding stops.
 
 pub mod logged;
+mod open_segment;
 pub mod query;
 pub mod record;
 mod reserve;
@@ -55,8 +56,9 @@ struct Queue {
     closing: bool,
 }
 
+/// What deciding threads and the writing thread both use.
 #[derive(Default)]
-struct Shared {
+struct Handover {
     queue: Mutex<Queue>,
     work: Condvar,
     progress: Condvar,
@@ -67,7 +69,7 @@ struct Shared {
 
 pub struct DecisionLog {
     dir: PathBuf,
-    shared: Arc<Shared>,
+    handover: Arc<Handover>,
     thread: Mutex<Option<JoinHandle<Result<()>>>>,
 }
 
@@ -76,12 +78,12 @@ impl DecisionLog {
         let writer = Writer::open(dir, retention, mirror)?;
         let last = writer.last_number();
         let queue = Mutex::new(Queue { appended: last, written: last, ..Queue::default() });
-        let shared = Arc::new(Shared { queue, ..Shared::default() });
+        let handover = Arc::new(Handover { queue, ..Handover::default() });
         let thread = thread::Builder::new().name("remit-log".into()).spawn({
-            let shared = shared.clone();
-            move || shared.write_until_closed(writer)
+            let handover = handover.clone();
+            move || handover.write_until_closed(writer)
         });
-        Ok(Self { dir: dir.to_owned(), shared, thread: Mutex::new(Some(thread.doing("start the log's thread")?)) })
+        Ok(Self { dir: dir.to_owned(), handover, thread: Mutex::new(Some(thread.doing("start the log's thread")?)) })
     }
 
     pub fn dir(&self) -> &Path {
@@ -90,9 +92,9 @@ impl DecisionLog {
 
     /// Waits until the log can take more, or is failing.
     pub async fn room(&self) {
-        let must_wait = || self.shared.full.load(Ordering::Acquire) && !self.is_failing();
+        let must_wait = || self.handover.full.load(Ordering::Acquire) && !self.is_failing();
         while must_wait() {
-            let freed = self.shared.room.notified();
+            let freed = self.handover.room.notified();
             if must_wait() {
                 freed.await;
             }
@@ -101,40 +103,40 @@ impl DecisionLog {
 
     #[inline]
     pub fn is_failing(&self) -> bool {
-        self.shared.failing.load(Ordering::Acquire)
+        self.handover.failing.load(Ordering::Acquire)
     }
 
     pub fn append(&self, entries: &Entries) {
-        let mut queue = self.shared.queue.lock();
+        let mut queue = self.handover.queue.lock();
         queue.waiting.extend(entries);
         queue.appended += entries.count() as u64;
         if queue.waiting.size() >= WRITE_AT_BYTES {
-            self.shared.full.store(queue.waiting.size() >= FULL_AT_BYTES, Ordering::Release);
-            self.shared.work.notify_one();
+            self.handover.full.store(queue.waiting.size() >= FULL_AT_BYTES, Ordering::Release);
+            self.handover.work.notify_one();
         }
     }
 
     /// How many records are not in a file yet.
     pub fn lag(&self) -> u64 {
-        let queue = self.shared.queue.lock();
+        let queue = self.handover.queue.lock();
         queue.appended - queue.written
     }
 
     /// Blocks until what was appended is in the files, or cannot be. Returns the last number there.
     pub fn flush(&self) -> u64 {
-        let mut queue = self.shared.queue.lock();
+        let mut queue = self.handover.queue.lock();
         let wanted = queue.appended;
         while queue.written < wanted && queue.failure.is_none() && !queue.closing {
-            self.shared.work.notify_one();
-            self.shared.progress.wait(&mut queue);
+            self.handover.work.notify_one();
+            self.handover.progress.wait(&mut queue);
         }
         queue.written
     }
 
     /// Writes and syncs what is left.
     pub fn close(&self) -> Result<()> {
-        self.shared.queue.lock().closing = true;
-        self.shared.work.notify_one();
+        self.handover.queue.lock().closing = true;
+        self.handover.work.notify_one();
         let joined = self.thread.lock().take().map_or(Ok(Ok(())), JoinHandle::join);
         joined.unwrap_or_else(|_| Err(Error::unavailable("the decision log's thread panicked")))
     }
@@ -147,12 +149,15 @@ impl Drop for DecisionLog {
     }
 }
 
-impl Shared {
+impl Handover {
     fn write_until_closed(&self, mut writer: Writer) -> Result<()> {
         let mut taken = Entries::default();
         loop {
             let closing = self.take(&mut taken);
-            let result = writer.write(&mut taken).and(writer.sync(closing));
+            let written = writer.write(&mut taken);
+            // What did get written is synced even when the rest did not.
+            let synced = if closing { writer.sync() } else { writer.sync_if_due() };
+            let result = written.and(synced);
             self.report(writer.last_number(), &result);
             if closing {
                 let lost = |error| format!("{error}; the records of the last {} decisions are lost", taken.count());

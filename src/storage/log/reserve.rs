@@ -1,8 +1,11 @@
 //! Room on the disk that is held back for the decisions made between its filling up and the log noticing.
 
-use std::{fs, path::PathBuf};
+use std::{fs, io::Write, path::PathBuf};
 
-use crate::model::{Result, error::Doing};
+use crate::{
+    model::{Result, error::Doing},
+    storage::files,
+};
 
 #[derive(PartialEq)]
 enum State {
@@ -47,7 +50,13 @@ impl Reserve {
     }
 
     fn fill(&self) -> Result<()> {
-        let filled = fs::write(&self.path, vec![1; self.bytes]).inspect_err(|_| drop(fs::remove_file(&self.path)));
+        let filled = files::create_empty(&self.path).and_then(|mut file| {
+            file.set_len(0)?;
+            file.write_all(&vec![1; self.bytes])
+        });
+        if filled.is_err() {
+            let _ = fs::remove_file(&self.path);
+        }
         filled.doing(format_args!("keep room for the decision log in {}", self.path.display()))
     }
 }

@@ -3,14 +3,13 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    time::{Duration, Instant},
 };
 
 use super::{
     Entries, Mirror, Retention,
     logged::Logged,
+    open_segment::OpenSegment,
     record::Entry,
     reserve::Reserve,
     segment::{self, Link, Segment, Tail},
@@ -23,16 +22,13 @@ use crate::{
 const BLOCK_BYTES: usize = 128 << 10;
 /// More than the fastest decisions come to between two writes.
 const RESERVE_BYTES: u64 = 4 << 20;
-const SYNC_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Writer {
     dir: PathBuf,
     retention: Retention,
     end: Link,
-    /// The open segment and its length. One from an earlier run is never reopened, so nothing in it is
-    /// ever overwritten, torn or not.
-    current: Option<(File, u64)>,
-    unsynced_since: Option<Instant>,
+    /// A segment from an earlier run is never written again, so nothing in it is overwritten, torn or not.
+    current: Option<OpenSegment>,
     block: Vec<u8>,
     reserve: Reserve,
     mirror: Option<Mirror>,
@@ -47,6 +43,10 @@ impl Writer {
         let lock = files::lock(&dir.with_extension("lock"))?;
         let last = segment::list(dir)?.last().map(|first| Segment::open(dir, *first)).transpose()?.flatten();
         let mut end = last.as_ref().map(Segment::end).transpose()?.unwrap_or_default();
+        if let Some(Segment { path, .. }) = &last {
+            // A kill leaves its end in the kernel's cache, and the new segment is about to follow on from that.
+            File::open(path).and_then(|file| file.sync_data()).doing(format_args!("sync {}", path.display()))?;
+        }
         if let Some(Segment { tail: Tail::Damaged(bytes), path, .. }) = last {
             tracing::error!(path = &*path.to_string_lossy(), "a decision log segment is damaged; it is kept as it is");
             // Past any number that the damaged part could hold, so the file stays and no number is used twice.
@@ -57,7 +57,6 @@ impl Writer {
             retention,
             end,
             current: None,
-            unsynced_since: None,
             block: Vec::new(),
             reserve: Reserve::hold(dir.with_extension("reserve"), RESERVE_BYTES.min(retention.segment_bytes) as usize),
             mirror,
@@ -116,48 +115,44 @@ impl Writer {
     }
 
     fn write_block(&mut self, index: &[Entry], records: &[u8]) -> Result<()> {
-        if self.current.as_ref().is_some_and(|(_, length)| *length >= self.retention.segment_bytes) {
-            self.sync(true)?;
+        let segment_bytes = self.retention.segment_bytes;
+        if self.current.as_ref().is_some_and(|segment| !segment.takes_more(segment_bytes)) {
+            // The next segment follows on from this one's end, so that must be durable first.
+            self.sync()?;
             self.current = None;
         }
-        let (file, length) = match self.current.take() {
-            Some(current) => current,
+        let segment = match self.current.take() {
+            Some(segment) => segment,
             None => self.start_segment()?,
         };
         let hash = segment::encode_block(&mut self.block, &self.end.hash, index, records);
-        if let Err(error) = file.write_all_at(&self.block, length) {
-            // The next try starts a new segment, so a part of this block that cannot be cut off does no harm.
-            let _ = file.set_len(length).and_then(|()| file.sync_data());
-            return Err(error).doing(format_args!("write the decision log in {}", self.dir.display()));
-        }
-        self.current = Some((file, length + self.block.len() as u64));
+        let appended = self.current.insert(segment).append(&self.block);
+        appended.doing(format_args!("write the decision log in {}", self.dir.display()))?;
         self.end = Link { number: self.end.number + index.len() as u64, hash };
-        self.unsynced_since.get_or_insert_with(Instant::now);
         if let Some(mirror) = &self.mirror {
             let mut rest = records;
-            let logged = index.iter().filter_map(|entry| Logged::read(rest.split_off(..entry.length as usize)?));
-            logged.for_each(|logged| mirror(&logged, &mut self.lines));
+            for entry in index {
+                if let Some(logged) = rest.split_off(..entry.length as usize).and_then(Logged::read) {
+                    mirror(&logged, &mut self.lines);
+                }
+            }
         }
         Ok(())
     }
 
-    /// Syncs if `now` is set, or if the oldest unsynced record has waited long enough.
-    pub fn sync(&mut self, now: bool) -> Result<()> {
-        if let Some((file, _)) = &self.current
-            && self.unsynced_since.is_some_and(|since| now || since.elapsed() >= SYNC_EVERY)
-        {
-            file.sync_data().doing(format_args!("sync the decision log in {}", self.dir.display()))?;
-            self.unsynced_since = None;
-        }
-        Ok(())
+    pub fn sync(&mut self) -> Result<()> {
+        let synced = self.current.as_mut().map_or(Ok(()), OpenSegment::sync);
+        synced.doing(format_args!("sync the decision log in {}", self.dir.display()))
+    }
+
+    pub fn sync_if_due(&mut self) -> Result<()> {
+        if self.current.as_ref().is_some_and(OpenSegment::is_sync_due) { self.sync() } else { Ok(()) }
     }
 
     /// A segment that already has this name holds no whole block, so replacing it loses nothing.
-    fn start_segment(&self) -> Result<(File, u64)> {
+    fn start_segment(&self) -> Result<OpenSegment> {
         self.make_room()?;
-        let header = segment::file_header(&self.end.hash);
-        let file = files::write_private(&segment::path(&self.dir, self.end.number + 1), &header)?;
-        Ok((file, header.len() as u64))
+        OpenSegment::create(segment::path(&self.dir, self.end.number + 1), &segment::file_header(&self.end.hash))
     }
 
     /// Keeps the newest segment whatever its size, since it holds the end of the chain.

@@ -4,16 +4,22 @@
 //! [`Head`], and the store says what has changed since. For an embedded store that is always nothing;
 //! for a database that replicas share, it is what the others wrote.
 
+mod fault;
+pub mod pair;
 pub mod postgres;
 pub mod sled;
+pub mod witness;
+pub mod witnessed;
 
 use std::{ops::RangeInclusive, time::Duration};
 
+pub use self::{fault::Fault, pair::Stores};
 pub use crate::engine::state::Record;
 use crate::model::{Error, Result};
 
-/// The version of the layout of records and events. A store that says it is newer is refused.
-pub const FORMAT: u32 = 1;
+/// The version of the layout of records and events. A store that says it is newer is refused, and an older one
+/// is marked with this by its next commit.
+pub const FORMAT: u32 = 2;
 
 pub type Hash = [u8; 32];
 
@@ -109,13 +115,6 @@ pub trait Store: Send + Sync {
         }
         Ok(events)
     }
-}
-
-/// The two stores of a server.
-pub struct Stores {
-    pub registry: Box<dyn Store>,
-    /// Apart from the registry, so that a budgeted call never waits behind a large `Apply`.
-    pub ledger: Box<dyn Store>,
 }
 
 /// Refuses data that a later version of Remit wrote.

@@ -17,7 +17,8 @@ use crate::{
 };
 
 const MAGIC: &[u8; 8] = b"REMITBAK";
-const FORMAT: u32 = 1;
+/// Format 1 has the same frames, and records as a store of format 1 has them.
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -62,6 +63,11 @@ impl<W: Write> Writer<W> {
             .try_for_each(|piece| self.hasher.write_all(piece).and(self.out.write_all(piece)))
             .doing("write the backup")
     }
+}
+
+pub fn starts_as_a_backup(mut input: impl Read) -> bool {
+    let mut start = [0; MAGIC.len()];
+    input.read_exact(&mut start).is_ok() && start == *MAGIC
 }
 
 /// Gives `visit` each frame. Only a result of `Ok` says that the frames were whole.

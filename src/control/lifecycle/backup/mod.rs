@@ -41,12 +41,14 @@ pub struct Started {
 
 pub async fn start(control: &Control, caller: &Caller, request: pb::BackupRequest) -> Result<Started> {
     let key = caller.current(&control.registry.current(), now())?.clone();
-    if !key.agents.is_empty() || Scope::all().any(|scope| !key.scopes.has(scope)) {
+    // A backup holds no metrics, and a key that was given every scope before there was one for them must still do.
+    let mut needed = Scope::all().filter(|scope| *scope != Scope::MetricsRead);
+    if !key.agents.is_empty() || needed.any(|scope| !key.scopes.has(scope)) {
         return Err(Error::denied(
             "a backup holds the keys that sign passports, so it needs an API key with every scope",
         ));
     }
-    let ledger = control.ledger.look(State::records);
+    let ledger = control.ledger.change_without_waiting(State::records);
     ledger.map_ok(|ledger| Started { ledger, with_decisions: !request.skip_decisions }).await
 }
 
