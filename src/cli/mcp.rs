@@ -1,6 +1,6 @@
 //! `remit mcp`.
 
-use std::{env, time::Duration};
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use serde_json::{Value, json};
@@ -16,9 +16,10 @@ use super::{
 };
 use crate::{
     formats::json::write::{self, Style},
-    model::{Error, Result, names::mcp::check_server_name, pb},
+    model::{Error, Report, Result, names::mcp::check_server_name, pb, secret::{self, reference}},
+    policy::kinds::mcp_server::check_launch,
     transport::address::is_loopback_host,
-    upstream::discovery::{Discovery, Protocol},
+    upstream::{discovery::{Discovery, Protocol}, environment::{Environment, Passed}},
 };
 
 const SERVER: Noun = Noun {
@@ -33,15 +34,18 @@ pub enum Mcp {
     Add {
         /// Its name, which never changes
         name: String,
-        /// Its Streamable HTTP endpoint, instead of a command
+        /// Its Streamable HTTP endpoint, instead of a command. It is stored, so write a secret as ${VARIABLE}
         #[arg(long, conflicts_with = "command")]
         url: Option<String>,
         /// A Host header or SPIFFE id that the mesh listener knows it by. Repeat it for more
         #[arg(long = "host", value_name = "HOST")]
         hosts: Vec<String>,
+        /// An environment variable that the command gets, beside a minimal set. Only its name is stored. Repeat it for more
+        #[arg(long = "env", value_name = "VARIABLE", value_delimiter = ',', conflicts_with = "url")]
+        variables: Vec<String>,
         #[command(flatten)]
         discover: Discover,
-        /// Its command and arguments, which are stored
+        /// Its command and arguments. They are stored, so write a secret as ${VARIABLE}
         #[arg(last = true, required_unless_present = "url")]
         command: Vec<String>,
     },
@@ -52,7 +56,7 @@ pub enum Mcp {
         /// Delete the tools that are gone, instead of making them PENDING
         #[arg(long)]
         prune: bool,
-        /// Run its command even though another API key stored it
+        /// Use its command, URL and variables even though another API key stored them
         #[arg(long, requires = "name")]
         trust: bool,
         #[command(flatten)]
@@ -109,11 +113,11 @@ pub struct Discover {
     #[arg(long = "header", value_name = "HEADER", requires = "name")]
     headers: Vec<String>,
     /// A header whose value is in a file, where other users cannot see it
-    #[arg(long = "header-file", value_name = "NAME=FILE", value_parser = pair, requires = "name")]
-    header_files: Vec<(String, String)>,
+    #[arg(long = "header-file", value_name = "NAME=FILE", requires = "name")]
+    header_files: Vec<String>,
     /// A header whose value is in an environment variable
-    #[arg(long = "header-env", value_name = "NAME=VARIABLE", value_parser = pair, requires = "name")]
-    header_variables: Vec<(String, String)>,
+    #[arg(long = "header-env", value_name = "NAME=VARIABLE", requires = "name")]
+    header_variables: Vec<String>,
     /// The revision of MCP to speak. Left out, the older is tried first
     #[arg(long, value_enum)]
     protocol: Option<Protocol>,
@@ -128,61 +132,109 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {
     parsed.ok_or_else(|| Error::invalid("--header", "must be NAME: VALUE, on one line"))
 }
 
+/// As [`header`], for `NAME=SOURCE`.
+fn name_and_source(flag: &str, text: &str) -> Result<(String, String)> {
+    pair(text).map_err(|_| Error::invalid(flag, "must be the header's name, an = and where its value is"))
+}
+
 fn is_plaintext_beyond_loopback(url: &str) -> bool {
     url.parse().is_ok_and(|url: Uri| url.scheme_str() != Some("https") && !url.host().is_some_and(is_loopback_host))
 }
 
 impl Discover {
-    fn headers(&self) -> Result<HeaderMap> {
-        let given = self.headers.iter().map(|text| header(text));
-        let read =
-            self.header_files.iter().map(|(name, file)| header(&format!("{name}:{}", read_text(file.as_ref())?)));
-        let inherited = self.header_variables.iter().map(|(name, variable)| {
-            let value =
-                env::var(variable).map_err(|_| Error::invalid("--header-env", format!("{variable} is not set")))?;
-            header(&format!("{name}:{value}"))
-        });
-        given.chain(read).chain(inherited).collect()
+    fn headers(&self, environment: &mut Environment) -> Result<HeaderMap> {
+        let mut lines = self.headers.clone();
+        for given in &self.header_files {
+            let (name, file) = name_and_source("--header-file", given)?;
+            lines.push(format!("{name}:{}", read_text(file.as_ref())?));
+        }
+        for given in &self.header_variables {
+            let (name, variable) = name_and_source("--header-env", given)?;
+            lines.push(format!("{name}:{}", environment.value("--header-env", &variable)?));
+        }
+        lines.iter().map(|line| header(line)).collect()
     }
 
-    async fn definitions(&self, server: &pb::McpServer) -> Result<Vec<String>> {
-        let discovery = Discovery { protocol: self.protocol, timeout: self.timeout };
-        let headers = self.headers()?;
-        let finding = async {
-            match (server.url.as_str(), server.command.as_slice()) {
-                ("", []) => Err(Error::invalid(&server.name, "has neither a command nor a URL to list its tools from")),
-                ("", _) if !headers.is_empty() => Err(Error::invalid("--header", "is for a server with a URL")),
-                ("", command) => discovery.of_command(command).await,
-                (url, _) if !headers.is_empty() && is_plaintext_beyond_loopback(url) => {
-                    Err(Error::invalid("--header", "would cross the network unencrypted; give the server an https URL"))
-                }
-                (url, _) => discovery.of_url(url, headers).await,
-            }
-        };
+    fn has_headers(&self) -> bool {
+        [&self.headers, &self.header_files, &self.header_variables].iter().any(|given| !given.is_empty())
+    }
+
+    async fn definitions(&self, remote: &Remote, server: &pb::McpServer) -> Result<Vec<String>> {
+        let mut environment = Environment::new(remote.connect.api_key()?);
         let stop = told_to_stop()?;
-        tokio::select! {
-            found = finding => found,
+        let found = tokio::select! {
+            found = self.list(server, &mut environment) => found,
             () = stop => std::process::exit(130),
+        };
+        found.map_err(|error| environment.hide_values(error))
+    }
+
+    async fn list(&self, server: &pb::McpServer, environment: &mut Environment) -> Result<Vec<String>> {
+        let discovery = Discovery { protocol: self.protocol, timeout: self.timeout };
+        if !server.url.is_empty() {
+            let url = environment.expand("url", &server.url)?;
+            if self.has_headers() && is_plaintext_beyond_loopback(&url) {
+                let advice = "would cross the network unencrypted; give the server an https URL";
+                return Err(Error::invalid("--header", advice));
+            }
+            return discovery.of_url(&url, self.headers(environment)?).await;
         }
+        if server.command.is_empty() {
+            return Err(Error::invalid(&server.name, "has neither a command nor a URL to list its tools from"));
+        }
+        if self.has_headers() {
+            return Err(Error::invalid("--header", "is for a server with a URL"));
+        }
+        let launch = environment.launch(&server.command, Passed::Named(&server.env))?;
+        discovery.of_command(&launch).await.inspect_err(|_| {
+            let fix = format!("`remit mcp add --env NAME` or `remit mcp update {} env=NAME`", server.name);
+            output::note("note", format_args!("the command gets a minimal environment; name a variable with {fix}"));
+        })
+    }
+
+    /// Whoever chose the command runs code here, and whoever chose the URL gets the headers and variables.
+    fn check_trust(&self, stored: &Stored) -> Result<()> {
+        let server = &stored.server;
+        let sends_secrets = self.has_headers() || reference::names_in(&server.url).next().is_some();
+        // Earlier releases did not record who set a URL.
+        let is_unsigned = server.command.is_empty() && server.command_set_by.is_empty();
+        if stored.is_trusted || (is_unsigned && !sends_secrets) {
+            return Ok(());
+        }
+        let action = if server.url.is_empty() { "run" } else { "ask" };
+        let author = match server.command_set_by.as_str() {
+            "" => "an unknown API key stored".to_owned(),
+            key => format!("another API key stored ({key})"),
+        };
+        Err(Error::denied(format!(
+            "did not {action} {}, which {author}; to {action} it as you, use `remit mcp sync {} --trust`",
+            launch_text(server),
+            server.name
+        )))
     }
 
     /// Someone else may have stored what this runs or fetches, so it is shown first.
     async fn sync(&self, remote: &Remote, stored: &Stored, prune: bool) -> Result<pb::SyncMcpToolsReply> {
+        self.check_trust(stored)?;
         let server = &stored.server;
-        match server.url.as_str() {
-            "" if !stored.is_trusted && !server.command.is_empty() => {
-                return Err(Error::denied(format!(
-                    "did not run {}, which another API key stored ({}); to run it as you, use `remit mcp sync {} --trust`",
-                    json!(server.command),
-                    server.command_set_by,
-                    server.name
-                )));
-            }
-            "" => output::note(&server.name, format_args!("running {}", json!(server.command))),
-            url => output::note(&server.name, format_args!("asking {url}")),
+        if server.command.iter().chain([&server.url]).any(|text| text.contains(secret::REDACTED)) {
+            let advice = "name a variable in its place with `remit mcp update`, or sync with the API key that stored it";
+            return Err(Error::invalid(&server.name, format!("has {} for a secret; {advice}", secret::REDACTED)));
         }
-        let definitions = self.definitions(server).await?;
+        let action = if server.url.is_empty() { "running" } else { "asking" };
+        output::note(&server.name, format_args!("{action} {}", launch_text(server)));
+        let definitions = self.definitions(remote, server).await?;
         record(remote, pb::SyncMcpToolsRequest { server: server.id.clone(), definitions, prune, create: None }).await
+    }
+}
+
+/// The URL, or the command with its variables, without a secret that an earlier release stored.
+fn launch_text(server: &pb::McpServer) -> String {
+    let command = json!(secret::redact_command(&server.command));
+    match (server.url.as_str(), server.env.as_slice()) {
+        ("", []) => command.to_string(),
+        ("", names) => format!("{command} with {}", names.join(", ")),
+        (url, _) => secret::redact(url),
     }
 }
 
@@ -193,12 +245,12 @@ async fn record(remote: &Remote, request: pb::SyncMcpToolsRequest) -> Result<pb:
 struct Stored {
     server: pb::McpServer,
     revision: u64,
-    /// Whether its command may be run.
+    /// Whether its command may be run, or its URL asked.
     is_trusted: bool,
 }
 
 async fn get(remote: &Remote, id: String) -> Result<Stored> {
-    let reply = remote.client.admin().get_mcp_server(pb::GetRequest { id, ..Default::default() }).await;
+    let reply = remote.client.admin().get_mcp_server(pb::GetRequest { id, with_stored_secrets: true }).await;
     let reply = reply.map_err(|it| remote.connect.explain(it))?.into_inner();
     Ok(Stored {
         server: reply.mcp_server.unwrap_or_default(),
@@ -251,11 +303,16 @@ async fn tools(remote: &Remote, name: String, full: bool) -> Result<()> {
 impl Mcp {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Add { name, url, hosts, discover, command } => {
+            Self::Add { name, url, hosts, variables, discover, command } => {
                 check_server_name(&name).map_err(|fault| Error::invalid("name", fault))?;
                 let url = url.unwrap_or_default();
-                let server = pb::McpServer { name: name.clone(), url, command, hosts, ..Default::default() };
-                let definitions = discover.definitions(&server).await?;
+                let mut server =
+                    pb::McpServer { name: name.clone(), url, command, env: variables, hosts, ..Default::default() };
+                // Remit would refuse it too, but only after the command had run and the secret had been sent.
+                let mut faults = Report::default();
+                check_launch(&mut server, None, &mut faults);
+                faults.result()?;
+                let definitions = discover.definitions(remote, &server).await?;
                 let request = pb::SyncMcpToolsRequest { definitions, create: Some(server), ..Default::default() };
                 report(remote, &name, &record(remote, request).await?)
             }

@@ -8,15 +8,16 @@ use tokio::{
 };
 use tonic::Status;
 
-use super::note;
+use super::{key::{self, Key}, note};
 use crate::{
     client::Decider,
+    engine::decide::reply::unavailable,
     formats::mcp::{
         denial,
         message::{Ask, Envelope, Message, Target},
     },
     model::{
-        Result,
+        Error, Result,
         names::mcp::{self, Member},
         pb::{self, Decision},
         schema::json,
@@ -63,7 +64,9 @@ impl Stop {
 
 pub struct Gate {
     decider: Decider,
+    agent: String,
     server: String,
+    key: watch::Sender<Key>,
     approval_wait: Duration,
     held: Semaphore,
     /// `None` while Remit cannot say. It serves only to announce changes.
@@ -72,10 +75,15 @@ pub struct Gate {
 
 impl Gate {
     /// Handshakes. It fails on what only the operator can mend, and otherwise starts, closed if need be.
-    pub async fn open(decider: Decider, server: String, approval_wait: Duration) -> Result<Self> {
+    pub async fn open(decider: Decider, agent: String, server: String, approval_wait: Duration) -> Result<Self> {
         let held = Semaphore::new(MAX_HELD_CALLS);
-        let gate = Self { decider, server, approval_wait, held, watched: watch::Sender::default() };
-        match gate.approved().await {
+        let (key, watched) = Default::default();
+        let gate = Self { decider, agent, server, key, approval_wait, held, watched };
+        let approved = gate.approved().await;
+        if let Key::Refused(fault) = &*gate.key.borrow() {
+            return Err(fault.clone());
+        }
+        match approved {
             Ok(approved) => {
                 if approved.is_empty() {
                     gate.explain_no_tools().await;
@@ -102,7 +110,32 @@ impl Gate {
 
     /// From a fresh handshake.
     pub(super) async fn approved(&self) -> Result<Approved, Status> {
-        Ok(self.on_server(self.decider.view().await?))
+        let view = self.decider.view().await?;
+        self.check_key();
+        Ok(self.on_server(view))
+    }
+
+    /// Call this after each handshake that succeeds: the key's scopes may have changed.
+    fn check_key(&self) {
+        self.key.send_replace(Key::with_scopes(self.decider.key_scopes().as_deref(), &self.agent));
+    }
+
+    /// Ends once a handshake shows that the API key can do more than decide.
+    pub(super) fn key_refused(&self) -> impl Future<Output = Error> + use<> {
+        key::refusal(self.key.subscribe())
+    }
+
+    /// The gateway may have started while Remit was away, so even an allowed message waits for the key's check.
+    async fn require_narrow_key(&self) -> Passage {
+        if *self.key.borrow() == Key::Unchecked {
+            // Its fault, if any, leaves the key unchecked.
+            let _ = self.approved().await;
+        }
+        match &*self.key.borrow() {
+            Key::Narrow => Ok(()),
+            Key::Unchecked => Err(Stop::new(unavailable("The gateway could not check its API key yet."))),
+            Key::Refused(_) => Err(Stop::new(unavailable("The gateway's API key can do more than decide."))),
+        }
     }
 
     fn on_server(&self, view: pb::HandshakeResponse) -> Approved {
@@ -116,10 +149,20 @@ impl Gate {
     /// Feeds [`changes`](Self::changes). Never returns.
     pub(super) async fn watch(&self) {
         let see = |view: Result<_, Status>| {
+            let now = match view {
+                Ok(view) => {
+                    self.check_key();
+                    Some(self.on_server(view))
+                }
+                Err(fault) if fault.code() == tonic::Code::PermissionDenied => Some(Approved::new()),
+                Err(_) => None,
+            };
             // An outage is no news to a client, but its end is: a list asked for meanwhile has failed.
-            let is_refused = |fault: &Status| fault.code() == tonic::Code::PermissionDenied;
-            let now = view.map_or_else(|fault| is_refused(&fault).then(Approved::new), |it| Some(self.on_server(it)));
-            self.watched.send_if_modified(|last| std::mem::replace(last, now) != *last && last.is_some());
+            self.watched.send_if_modified(|watched| {
+                let is_news = now.is_some() && now != *watched;
+                *watched = now;
+                is_news
+            });
         };
         self.decider.watch(see).await;
     }
@@ -129,6 +172,7 @@ impl Gate {
         self.watched.subscribe()
     }
 
+    /// An approval binds the `context`, so it holds nothing that differs on a retry, such as the message's id.
     fn request(&self, envelope: &Envelope<'_>, ask: &Ask<'_>) -> pb::DecideRequest {
         pb::DecideRequest {
             tool: ask.key(&self.server),
@@ -160,7 +204,7 @@ impl Gate {
                 return Err(Box::new(Stop { reply, at }));
             }
         }
-        Ok(())
+        self.require_narrow_key().await
     }
 
     /// Holds a message while it waits for a person, and decides it again once one has answered. The server may have

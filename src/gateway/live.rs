@@ -14,7 +14,7 @@ use crate::{
         object::Object,
     },
     model::{Error, Result},
-    upstream::discovery::{CLIENT_META, Peer, list_tools},
+    upstream::{discovery::{CLIENT_META, list_tools}, peer::Peer},
 };
 
 /// Not every server announces its changes.

@@ -7,8 +7,8 @@
 mod audience;
 mod cancel;
 mod gate;
-mod guard;
 pub mod http;
+mod key;
 mod live;
 mod own_stdio;
 mod relay;
@@ -17,8 +17,8 @@ pub mod stdio;
 
 use std::{fmt::Display, io::Write};
 
-pub use self::{gate::Gate, guard::Guard};
-use crate::model::text::printable;
+pub use self::gate::Gate;
+use crate::model::{secret, text::printable};
 
 /// Well over Remit's default limit on arguments, so that a call past that is told so.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -36,5 +36,5 @@ fn too_large() -> String {
 
 /// Clients keep a server's stderr as its log.
 fn note(text: impl Display) {
-    let _ = writeln!(std::io::stderr(), "remit gateway: {}", printable(&text.to_string()));
+    let _ = writeln!(std::io::stderr(), "remit gateway: {}", printable(&secret::hide_in_message(&text.to_string())));
 }

@@ -32,7 +32,8 @@ use crate::{
     model::{Error, Result},
     upstream::{
         self,
-        discovery::{OWN_ID, Peer},
+        discovery::OWN_ID,
+        peer::Peer,
         stdio::{Line, Lines},
     },
 };

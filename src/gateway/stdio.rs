@@ -8,10 +8,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Gate, MAX_MESSAGE_BYTES, own_stdio::OwnStdio, relay::Relay};
+use super::{Gate, MAX_MESSAGE_BYTES, note, own_stdio::OwnStdio, relay::Relay};
 use crate::{
     model::{Error, Result, error::Doing},
-    upstream::stdio::{Lines, Process, write_line},
+    upstream::{environment::Launch, process::Process, stdio::{Lines, write_line}},
 };
 
 /// How long a server may go on answering after its client has stopped writing.
@@ -30,11 +30,18 @@ async fn write_lines(mut lines: mpsc::Receiver<Vec<u8>>, mut pipe: impl AsyncWri
 }
 
 /// Runs until the client or the server ends, or `stop` does.
-pub async fn run(gate: Gate, command: &[String], stop: impl Future<Output = ()>) -> Result<ExitCode> {
+pub async fn run(gate: Gate, launch: &Launch, stop: impl Future<Output = ()>) -> Result<ExitCode> {
     let mut own = OwnStdio::default();
     let (input, output) = (own.input().doing("read stdin")?, own.output().doing("write to stdout")?);
     let hangup = own.hangup().doing("read stdin")?;
-    let (mut process, stdin, stdout) = Process::start(command)?;
+    let (mut process, stdin, stdout) = Process::start(launch)?;
+    if let Some(fault) = process.watchdog_fault() {
+        note(format_args!("a SIGKILL would leave the server running, since /bin/sh cannot be started: {fault}"));
+    }
+    if !launch.withheld.is_empty() {
+        note(format_args!("the server gets these variables only if --env names them: {}", launch.withheld.join(" ")));
+    }
+    let key_refused = gate.key_refused();
     let ((to_server, for_server), (to_client, for_client)) = (mpsc::channel(QUEUED_LINES), mpsc::channel(QUEUED_LINES));
     let relay = Arc::new(Relay::new(gate, to_server.clone(), to_client.clone()));
     tokio::spawn(write_lines(for_server, stdin));
@@ -64,19 +71,20 @@ pub async fn run(gate: Gate, command: &[String], stop: impl Future<Output = ()>)
         let _ = timeout(EXIT_GRACE, closing).await;
         sleep(EXIT_GRACE).await;
     };
-    let status = tokio::select! {
-        () = stop => None,
-        () = client_leaves => None,
+    let ending = tokio::select! {
+        () = stop => Ok(None),
+        () = client_leaves => Ok(None),
+        fault = key_refused => Err(fault),
         status = process.wait() => {
             let _ = timeout(LAST_WORDS, &mut writing).await;
-            status
+            Ok(status)
         }
         // The server has closed its stdout, or the client has stopped reading.
-        _ = &mut writing => timeout(LAST_WORDS, process.wait()).await.ok().flatten(),
+        _ = &mut writing => Ok(timeout(LAST_WORDS, process.wait()).await.ok().flatten()),
     };
     hearing.abort();
     process.end().await;
-    match status {
+    match ending? {
         Some(status) if !status.success() => Err(Error::unavailable(format!("the MCP server ended with {status}"))),
         _ => Ok(ExitCode::SUCCESS),
     }

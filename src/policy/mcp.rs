@@ -8,7 +8,7 @@ use super::{
     transaction::{Transaction, check_version},
 };
 use crate::{
-    engine::registry::mcp::Definition,
+    engine::registry::{input_schema::is_discovered, mcp::Definition},
     model::{
         Error, ErrorKind, Result,
         names::{
@@ -89,7 +89,8 @@ fn record(key: &str, definition: Definition, transaction: &mut Transaction<'_>) 
     };
     let change = change(kind, &tool, &definition.canonical);
     let discovered = schema_in(&definition.canonical);
-    let is_operators = tool.input_schema.is_some() && tool.input_schema != schema_in(&tool.definition);
+    // A schema that is enforced is the operator's, and no server may replace it.
+    let is_operators = tool.input_schema.is_some() && (!is_discovered(&tool) || tool.check_arguments == Some(true));
     if !is_operators {
         tool.input_schema = discovered;
     } else if tool.input_schema == discovered {

@@ -10,7 +10,10 @@ use tokio::time::timeout;
 use super::{
     MAX_REPLY_BYTES,
     endpoint::{Endpoint, HttpPeer},
-    stdio::{Process, StdioPeer},
+    environment::Launch,
+    peer::Peer,
+    process::Process,
+    stdio::StdioPeer,
 };
 use crate::{
     formats::mcp::{message::TOOLS_LIST, object::Object},
@@ -18,7 +21,6 @@ use crate::{
 };
 
 const MAX_PAGES: usize = 1000;
-const METHOD_NOT_FOUND: i32 = -32601;
 const GOODBYE: Duration = Duration::from_secs(1);
 /// What the 2026 revision puts in the `_meta` of every request, in place of a session.
 pub const CLIENT_META: [&str; 3] = [
@@ -35,45 +37,6 @@ pub enum Protocol {
     Sessions,
     #[value(name = "2026-07-28")]
     Stateless,
-}
-
-/// A server, over some transport.
-pub trait Peer: Send {
-    /// Sends a request, and returns the text of its response.
-    fn request(&mut self, id: &str, method: &str, message: String) -> impl Future<Output = Result<String>> + Send;
-
-    /// Sends a message that gets no response.
-    fn notify(&mut self, message: String) -> impl Future<Output = Result<()>> + Send;
-
-    /// Learns which revision is spoken from here on.
-    fn agree(&mut self, _version: &str) {}
-}
-
-/// A message that comes while we wait for a response.
-pub enum Heard {
-    Answer,
-    /// A request of the server's, which may hold its response back until it gets this.
-    Question {
-        answer: String,
-    },
-    Other,
-}
-
-impl Heard {
-    pub fn read(text: &str, awaited: &str) -> Self {
-        let message = Object::parse(text).unwrap_or_default();
-        let answer = |id, outcome| Self::Question { answer: format!(r#"{{"jsonrpc":"2.0","id":{id},{outcome}}}"#) };
-        match (message.raw("id"), message.text("method").as_deref()) {
-            (Some(id), Some("ping")) => answer(id, r#""result":{}"#.into()),
-            (Some(id), Some(_)) => {
-                answer(id, format!(r#""error":{{"code":{METHOD_NOT_FOUND},"message":"Remit only lists tools."}}"#))
-            }
-            (Some(_), None) if message.text("id").is_some_and(|id| id == awaited) => Self::Answer,
-            // A server that cannot read a request cannot name it either.
-            (None, None) if message.raw("error").is_some() => Self::Answer,
-            _ => Self::Other,
-        }
-    }
 }
 
 /// Returns the text of the result.
@@ -144,8 +107,8 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub async fn of_command(&self, command: &[String]) -> Result<Vec<String>> {
-        let (mut process, stdin, stdout) = Process::start(command)?;
+    pub async fn of_command(&self, launch: &Launch) -> Result<Vec<String>> {
+        let (mut process, stdin, stdout) = Process::start(launch)?;
         let found = self.ask(&mut StdioPeer { stdin, stdout }).await;
         let _ = timeout(GOODBYE, process.wait()).await;
         process.end().await;

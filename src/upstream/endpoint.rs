@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 
 use super::{
     MAX_REPLY_BYTES,
-    discovery::{Heard, Peer},
+    peer::{Interim, Peer},
     sse::{Events, is_event_stream},
 };
 use crate::{
@@ -124,10 +124,10 @@ impl Peer for HttpPeer {
         let mut events = Events::new(response.into_body());
         while let Some(event) = events.read().await? {
             let text = event.data.unwrap_or_default();
-            match Heard::read(&text, id) {
-                Heard::Answer => return Ok(text),
-                Heard::Question { answer } => self.notify(answer).await?,
-                Heard::Other => {}
+            match Interim::read(&text, id) {
+                Interim::Answer => return Ok(text),
+                Interim::Question { answer } => self.notify(answer).await?,
+                Interim::Other => {}
             }
         }
         Err(Error::unavailable("the MCP server ended its stream before it answered"))

@@ -2,6 +2,9 @@
 
 pub mod discovery;
 pub mod endpoint;
+pub mod environment;
+pub mod peer;
+pub mod process;
 pub mod sse;
 pub mod stdio;
 

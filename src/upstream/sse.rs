@@ -32,7 +32,7 @@ impl Event {
 
     pub fn encode(self) -> Bytes {
         match self.data {
-            Some(data) => format!("{}data: {data}\n\n", self.fields).into(),
+            Some(data) => [&self.fields, "data: ", &data, "\n\n"].concat().into(),
             None => format!("{}\n", self.fields).into(),
         }
     }
@@ -66,15 +66,30 @@ impl Events {
 
     /// Nothing is lost if this is cancelled.
     pub async fn read(&mut self) -> Result<Option<Event>> {
-        while self.ready.is_empty() {
-            let Some(frame) = self.body.frame().await else { break };
-            let chunk = frame.doing("read from the MCP server")?.into_data().unwrap_or_default();
-            chunk.iter().for_each(|byte| self.push(*byte));
-            if self.event_bytes > MAX_REPLY_BYTES {
-                return Err(super::too_large());
-            }
+        while self.ready.is_empty() && self.read_chunk().await? {}
+        Ok(self.take_ready())
+    }
+
+    /// The next event that has come whole.
+    pub fn take_ready(&mut self) -> Option<Event> {
+        self.ready.pop_front()
+    }
+
+    /// How much has come of the event after those.
+    pub fn unfinished_bytes(&self) -> usize {
+        self.event_bytes
+    }
+
+    /// Takes in what the server sends next. Returns false at the end of the stream.
+    pub async fn read_chunk(&mut self) -> Result<bool> {
+        let Some(frame) = self.body.frame().await else { return Ok(false) };
+        for byte in &frame.doing("read from the MCP server")?.into_data().unwrap_or_default() {
+            self.push(*byte);
         }
-        Ok(self.ready.pop_front())
+        if self.event_bytes > MAX_REPLY_BYTES {
+            return Err(super::too_large());
+        }
+        Ok(true)
     }
 
     /// A line ends in CR, LF or both, and an event in an empty line.

@@ -1,26 +1,15 @@
-//! MCP's stdio transport: a server as a child process, and one message a line.
+//! MCP's stdio transport: one message a line.
 
-use std::{
-    env, io,
-    process::{ExitStatus, Stdio},
-    time::Duration,
-};
+use std::io;
 
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
-    process::{Child, ChildStdin, ChildStdout, Command},
-    time::timeout,
+    process::{ChildStdin, ChildStdout},
 };
 
-use super::{
-    MAX_REPLY_BYTES,
-    discovery::{Heard, Peer},
-};
-use crate::model::{Error, Result, error::Doing, text::quoted};
+use super::peer::{Interim, Peer};
+use crate::model::{Error, Result, error::Doing};
 
-/// Clients kill the gateway 2 s after their own SIGTERM, and its child must be gone by then.
-const TERM_GRACE: Duration = Duration::from_secs(1);
 const READ_BYTES: usize = 64 << 10;
 
 pub enum Line {
@@ -66,58 +55,6 @@ pub async fn write_line(writer: &mut (impl AsyncWrite + Unpin), mut line: Vec<u8
     writer.flush().await
 }
 
-/// A server's process. It leads a group of its own, since `npx` and shells start the real server as their child.
-/// Dropping it kills that group.
-pub struct Process {
-    child: Child,
-    group: Option<Pid>,
-}
-
-impl Process {
-    /// Starts a server that shares our stderr, and gets none of the `REMIT_*` variables.
-    pub fn start(command: &[String]) -> Result<(Self, ChildStdin, Lines<ChildStdout>)> {
-        let (program, arguments) = command.split_first().ok_or_else(|| Error::invalid("command", "is empty"))?;
-        // Otherwise the child could read them in /proc, as our own.
-        #[cfg(target_os = "linux")]
-        rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)
-            .doing("hide the API key from the MCP server")?;
-        let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
-        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"REMIT_")) {
-            command.env_remove(name);
-        }
-        let mut child = command.spawn().doing(format_args!("start {}", quoted(program)))?;
-        let pipes = child.stdin.take().zip(child.stdout.take());
-        let (stdin, stdout) = pipes.ok_or_else(|| Error::unavailable("the MCP server has no pipes"))?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok((Self { child, group }, stdin, Lines::new(stdout, MAX_REPLY_BYTES)))
-    }
-
-    pub async fn wait(&mut self) -> Option<ExitStatus> {
-        self.child.wait().await.ok()
-    }
-
-    /// SIGTERM, and soon after SIGKILL.
-    pub async fn end(mut self) {
-        for signal in [Signal::TERM, Signal::KILL] {
-            self.signal(signal);
-            let _ = timeout(TERM_GRACE, self.child.wait()).await;
-        }
-        self.group = None;
-    }
-
-    fn signal(&self, signal: Signal) {
-        // This fails only if the group has ended.
-        let _ = self.group.map(|group| kill_process_group(group, signal));
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.signal(Signal::KILL);
-    }
-}
-
 /// A child that nobody else talks to.
 pub struct StdioPeer {
     pub stdin: ChildStdin,
@@ -137,10 +74,10 @@ impl Peer for StdioPeer {
                 Some(Line::TooLong) => return Err(super::too_large()),
                 None => return Err(Error::unavailable("the MCP server ended before it answered")),
             };
-            match Heard::read(&text, id) {
-                Heard::Answer => return Ok(text),
-                Heard::Question { answer } => self.notify(answer).await?,
-                Heard::Other => {}
+            match Interim::read(&text, id) {
+                Interim::Answer => return Ok(text),
+                Interim::Question { answer } => self.notify(answer).await?,
+                Interim::Other => {}
             }
         }
     }

@@ -3,7 +3,7 @@
 use crate::{
     control::{Caller, Control},
     engine::registry::api_key::ApiKey,
-    model::{Result, names::scope::Scope, pb},
+    model::{Result, names::scope::Scope, pb, schema::resource::Stored},
     policy::{
         bundle,
         kinds::{Managed, Reply},
@@ -19,10 +19,19 @@ pub fn get<T: Managed>(control: &Control, caller: &Caller, request: pb::GetReque
 }
 
 pub fn get_mcp_server(control: &Control, caller: &Caller, request: pb::GetRequest) -> Result<pb::McpServerReply> {
-    let reply = get::<pb::McpServer>(control, caller, request)?;
-    let is_trusted = |id: &str| caller.key.id == id || ApiKey::system().id == id;
-    let command_is_trusted = reply.mcp_server.as_ref().is_some_and(|it| is_trusted(&it.command_set_by));
-    Ok(pb::McpServerReply { command_is_trusted, ..reply })
+    let snapshot = control.read(caller, Scope::AdminRead)?;
+    let server: pb::McpServer = find(&snapshot, &caller.key, "id", &request.id)?;
+    let is_own = caller.key.id == server.command_set_by;
+    let command_is_trusted = is_own || ApiKey::system().id == server.command_set_by;
+    // Neither learns anything: the one wrote the secret, and the other could read it in a backup.
+    let may_see_secrets = is_own || has_every_right(&caller.key);
+    let server = if request.with_stored_secrets && may_see_secrets { server } else { server.redacted() };
+    let revision = snapshot.revision;
+    Ok(pb::McpServerReply { mcp_server: Some(server), revision, command_is_trusted, ..Default::default() })
+}
+
+fn has_every_right(key: &ApiKey) -> bool {
+    key.agents.is_empty() && Scope::all().all(|scope| key.scopes.has(scope))
 }
 
 pub fn export(control: &Control, caller: &Caller, _: pb::ExportRequest) -> Result<pb::ExportReply> {

@@ -3,18 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, StatusCode, header};
-use http_body_util::BodyExt;
+use http::{HeaderMap, Method, Request, StatusCode, header, request::Parts};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::{Instant, timeout_at},
-};
+use tokio::time::timeout;
 
 use super::{
-    Proxy, Session,
+    budget::{Direction, Unread},
+    proxy::{Proxy, Session},
     respond::{self, Response, Route, end_to_end},
+    sessions::{NotItsSession, Seal},
 };
 use crate::{
     engine::decide::reply::unavailable,
@@ -23,7 +21,6 @@ use crate::{
         message::{Ask, Envelope, Message, Refused},
     },
     gateway::{
-        MAX_MESSAGE_BYTES,
         audience::Audience,
         gate::{Passage, Stop},
         too_large,
@@ -34,25 +31,13 @@ use crate::{
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// Behind the mesh hook, a server takes these headers for Remit's word.
 const OWN_HEADERS: &str = "x-remit-";
-const NO_ROOM: &str = "The MCP message is refused: the gateway holds too many bytes of requests; try again later.";
+const NOT_WHOLE: &str = "The MCP message is refused: it did not arrive whole.";
+const TOO_SLOW: &str = "The MCP message is refused: it did not arrive within a minute, or the gateway held too many \
+                        bytes to take it; try again later.";
+const NOT_ITS_SESSION: &str = "The MCP session is unknown, or another client's; start a new one.";
 
-/// Takes room as bytes arrive. It never waits for room, since requests that each hold some would wait for each other.
-async fn read_body(mut body: Incoming, room: &Semaphore) -> Result<(Bytes, SemaphorePermit<'_>), (StatusCode, String)> {
-    let cut_short = || (StatusCode::BAD_REQUEST, "The MCP message is refused: it did not arrive whole.".to_owned());
-    let take = |bytes: usize| {
-        room.try_acquire_many(bytes as u32).map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, NO_ROOM.to_owned()))
-    };
-    let (mut bytes, mut taken, deadline) = (Vec::new(), take(0)?, Instant::now() + BODY_TIMEOUT);
-    while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| cut_short())? {
-        let data = frame.map_err(|_| cut_short())?.into_data().unwrap_or_default();
-        if bytes.len() + data.len() > MAX_MESSAGE_BYTES {
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, too_large()));
-        }
-        taken.merge(take(data.len())?);
-        bytes.extend_from_slice(&data);
-    }
-    Ok((bytes.into(), taken))
-}
+/// Why a request is turned away before its message is read.
+struct TurnedAway(StatusCode, String);
 
 fn forwarded(headers: &HeaderMap) -> HeaderMap {
     let kept = headers.iter().filter(|(name, _)| *name != header::ORIGIN && !name.as_str().starts_with(OWN_HEADERS));
@@ -60,22 +45,46 @@ fn forwarded(headers: &HeaderMap) -> HeaderMap {
 }
 
 pub async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
-    let (head, body) = request.into_parts();
-    let admitted = proxy.guard.check(&head.headers).map_err(|reason| (StatusCode::FORBIDDEN, reason.to_owned()));
-    let (body, _room) = match async { admitted.map(|()| read_body(body, &proxy.room))?.await }.await {
-        Ok(body) => body,
-        Err((status, reason)) => {
+    let (mut head, body) = request.into_parts();
+    // Remit is not told: a stranger could otherwise fill the decision log in the agent's name.
+    let Some(holder) = proxy.access.tokens.admit(&mut head.headers) else { return respond::unauthorized() };
+    let seal = proxy.access.seals.of_client(holder, &head.headers);
+    match receive(&proxy, &seal, &mut head.headers, body).await {
+        Ok(body) => {
+            let session = proxy.session(seal.session_key(&head.headers));
+            let mut response = pass(proxy, session, head, body).await;
+            seal.put_on(response.headers_mut());
+            response
+        }
+        Err(TurnedAway(status, reason)) => {
             let envelope = Envelope::default();
             let stop = proxy.gate.refuse(&envelope, &Ask::connect(), reason).await;
-            return respond::json(status, stop.denial(&envelope).body);
+            respond::json(status, stop.denial(&envelope).body)
         }
-    };
+    }
+}
+
+/// Checks where a request comes from and whose session it names, and reads its body.
+async fn receive(proxy: &Proxy, seal: &Seal, headers: &mut HeaderMap, body: Incoming) -> Result<Bytes, TurnedAway> {
+    proxy.access.guard.check(headers).map_err(|reason| TurnedAway(StatusCode::FORBIDDEN, reason.into()))?;
+    // A 404 tells a client to start a new session.
+    seal.take_off(headers).map_err(|NotItsSession| TurnedAway(StatusCode::NOT_FOUND, NOT_ITS_SESSION.into()))?;
+    match timeout(BODY_TIMEOUT, proxy.budget.read(Direction::Request, body)).await {
+        Ok(Ok((bytes, room))) => Ok(room.hold(bytes)),
+        Ok(Err(Unread::TooLarge)) => Err(TurnedAway(StatusCode::PAYLOAD_TOO_LARGE, too_large())),
+        Ok(Err(Unread::Broken(_))) => Err(TurnedAway(StatusCode::BAD_REQUEST, NOT_WHOLE.into())),
+        Err(_) => Err(TurnedAway(StatusCode::SERVICE_UNAVAILABLE, TOO_SLOW.into())),
+    }
+}
+
+/// Decides a request, and passes it to the server if it is allowed.
+async fn pass(proxy: Arc<Proxy>, session: Arc<Session>, head: Parts, body: Bytes) -> Response {
     let path = head.uri.path_and_query().map_or("/", |it| it.as_str());
     let pairs: Vec<_> = head.headers.iter().map(|(name, value)| (name.as_ref(), value.as_bytes())).collect();
     let request = HttpRequest { method: head.method.as_str(), path, headers: &pairs, body: &body };
     let headers = forwarded(&head.headers);
     let exchange =
-        Exchange { session: proxy.session(&headers), proxy: proxy.clone(), headers, rejection: Mutex::default() };
+        Exchange { session, proxy: proxy.clone(), headers, rejection: Mutex::default() };
     let mut message = match request.read_mcp() {
         Ok(message) => message,
         Err(Refused { envelope, reason }) => {
@@ -91,7 +100,10 @@ pub async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
     audience.client_said(message.envelope.method.as_deref(), &body);
     let Exchange { session, headers, .. } = exchange;
     let route = Route { changes: proxy.gate.changes(), proxy: proxy.clone(), session, audience };
-    let relayed = match proxy.upstream.send(head.method.clone(), headers, body.clone()).await {
+    let request_id = message.envelope.id.filter(|_| message.envelope.method.is_some()).map(|id| id.get().to_owned());
+    // The body is given away, so that its room is free once the server has it.
+    drop(message);
+    let relayed = match proxy.upstream.send(head.method.clone(), headers, body).await {
         // The server has nothing to say unasked, but the gateway does.
         Ok(reply) if head.method == Method::GET && reply.status() == StatusCode::METHOD_NOT_ALLOWED => {
             Ok(route.own_stream())
@@ -99,7 +111,7 @@ pub async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
         Ok(reply) => route.relay(reply).await,
         Err(fault) => Err(fault),
     };
-    relayed.unwrap_or_else(|fault| respond::bad_gateway(&message.envelope, &fault))
+    relayed.unwrap_or_else(|fault| respond::bad_gateway(request_id.as_deref(), &fault))
 }
 
 struct Exchange {

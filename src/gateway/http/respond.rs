@@ -10,9 +10,8 @@ use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Incoming;
 use tokio::sync::watch;
 
-use super::{Proxy, Session};
+use super::{budget::{BudgetedEvents, Direction, Unread}, proxy::{Proxy, Session}};
 use crate::{
-    formats::mcp::message::Envelope,
     gateway::{
         audience::Audience,
         failure,
@@ -20,10 +19,11 @@ use crate::{
         note,
         screen::{Screen, Screened, UNREADABLE},
     },
-    model::{Error, Result},
+    model::{Error, Result, error::Doing},
     upstream::{
-        endpoint::{JSON, read_text},
-        sse::{self, Event, Events},
+        self,
+        endpoint::JSON,
+        sse::{self, Event},
     },
 };
 
@@ -51,8 +51,8 @@ pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
     headers
 }
 
-fn whole(text: String) -> Body {
-    Full::from(text).map_err(|never| match never {}).boxed_unsync()
+fn whole(bytes: Bytes) -> Body {
+    Full::new(bytes).map_err(|never| match never {}).boxed_unsync()
 }
 
 fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response {
@@ -62,15 +62,24 @@ fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response {
 }
 
 pub fn json(status: StatusCode, text: String) -> Response {
-    response(status, HeaderMap::from_iter([(header::CONTENT_TYPE, JSON)]), whole(text))
+    response(status, HeaderMap::from_iter([(header::CONTENT_TYPE, JSON)]), whole(text.into()))
 }
 
 /// As with a denial, a request gets a JSON-RPC error, since an HTTP error would end some clients' sessions.
-pub fn bad_gateway(envelope: &Envelope<'_>, fault: &Error) -> Response {
+pub fn bad_gateway(request_id: Option<&str>, fault: &Error) -> Response {
     note(fault);
-    let id = envelope.id.filter(|_| envelope.method.is_some());
-    let (status, id) = id.map_or((StatusCode::BAD_GATEWAY, "null"), |id| (StatusCode::OK, id.get()));
+    let (status, id) = request_id.map_or((StatusCode::BAD_GATEWAY, "null"), |id| (StatusCode::OK, id));
     json(status, failure(id, fault))
+}
+
+pub fn unauthorized() -> Response {
+    let advice = "The Remit gateway needs its token, as `Authorization: Bearer TOKEN` or `X-Remit-Token: TOKEN`. \
+                  It names the file that holds the token when it starts.";
+    let mut response = json(StatusCode::UNAUTHORIZED, failure("null", advice));
+    let headers = response.headers_mut();
+    headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(r#"Bearer realm="remit-gateway""#));
+    headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+    response
 }
 
 /// The way back to the client that made one request.
@@ -90,9 +99,13 @@ impl Route {
         let (head, body) = reply.into_parts();
         let mut headers = end_to_end(head.headers);
         if sse::is_event_stream(&headers) {
-            return Ok(self.stream(head.status, headers, Some(Events::new(body))));
+            return Ok(self.stream(head.status, headers, Some(BudgetedEvents::new(body))));
         }
-        let text = read_text(body).await?;
+        let (bytes, room) = match self.proxy.budget.read(Direction::Reply, body).await {
+            Err(Unread::TooLarge) => return Err(upstream::too_large()),
+            read => read.doing("read from the MCP server")?,
+        };
+        let text = String::from_utf8(bytes).unwrap_or_else(|fault| String::from_utf8_lossy(fault.as_bytes()).into());
         let text = match self.screen().text(&text).await {
             Screened::Unchanged if head.status.is_success() => {
                 // Whatever the server called it, a client must read it as we did.
@@ -109,7 +122,7 @@ impl Route {
                 passed.ok_or_else(|| Error::unavailable(UNREADABLE))?
             }
         };
-        Ok(response(head.status, headers, whole(text)))
+        Ok(response(head.status, headers, whole(room.hold(text))))
     }
 
     /// A stream with only the gateway's announcements on it.
@@ -117,7 +130,7 @@ impl Route {
         self.stream(StatusCode::OK, HeaderMap::new(), None)
     }
 
-    fn stream(self, status: StatusCode, mut headers: HeaderMap, events: Option<Events>) -> Response {
+    fn stream(self, status: StatusCode, mut headers: HeaderMap, events: Option<BudgetedEvents>) -> Response {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(sse::MEDIA_TYPE));
         let chunks = stream::unfold((self, events), |(mut route, mut events)| async move {
             let chunk = route.next_chunk(events.as_mut()).await.inspect_err(|fault| note(fault)).transpose()?;
@@ -126,10 +139,10 @@ impl Route {
         response(status, headers, StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data))).boxed_unsync())
     }
 
-    async fn next_chunk(&mut self, events: Option<&mut Events>) -> Result<Option<Bytes>> {
+    async fn next_chunk(&mut self, events: Option<&mut BudgetedEvents>) -> Result<Option<Bytes>> {
         let from_server = async {
             match events {
-                Some(events) => events.read().await,
+                Some(events) => events.read(&self.proxy.budget).await,
                 None => pending().await,
             }
         };
@@ -140,12 +153,12 @@ impl Route {
                 return Ok(Some(announcements.flat_map(|it| Event::message(it).encode()).collect()));
             }
         };
-        let Some(Event { fields, data }) = event else { return Ok(None) };
+        let Some((Event { fields, data }, room)) = event else { return Ok(None) };
         let data = match data {
             Some(text) if !text.is_empty() => self.screen().outcome(self.screen().text(&text).await, text),
             // An event with no data gives the client an id to resume from.
             data => data,
         };
-        Ok(Some(Event { fields, data }.encode()))
+        Ok(Some(room.hold(Event { fields, data }.encode())))
     }
 }

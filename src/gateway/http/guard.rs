@@ -1,5 +1,5 @@
-//! Keeps web pages out. Whoever reaches the gateway acts as its agent, and any page can make a browser send to a
-//! local port, or rebind its own name to one.
+//! Keeps web pages out. Any page can make a browser send to a local port, or rebind its own name to one, and a
+//! gateway may run without tokens.
 
 use http::{
     HeaderMap,

@@ -1,0 +1,133 @@
+//! What an MCP server gets of our environment: a minimal set of variables, those that are named for it, and the
+//! values that its command or URL refers to. It never gets Remit's own key.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+};
+
+use crate::model::{
+    Error, Result,
+    secret::{self, reference},
+};
+
+/// What programs need to find their files, to reach a package registry and to print text.
+const MINIMAL: [&str; 21] = [
+    "ALL_PROXY",
+    "HOME",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "LANG",
+    "LOGNAME",
+    "NO_PROXY",
+    "NODE_EXTRA_CA_CERTS",
+    "NPM_CONFIG_REGISTRY",
+    "PATH",
+    "PIP_INDEX_URL",
+    "REQUESTS_CA_BUNDLE",
+    "SHELL",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "TERM",
+    "TMPDIR",
+    "TZ",
+    "USER",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+];
+const MINIMAL_PREFIXES: [&str; 2] = ["LC_", "XDG_"];
+/// A shorter value would be found in messages by chance.
+const MIN_HIDDEN_BYTES: usize = 4;
+
+/// Which variables a command gets beside the minimal ones.
+#[derive(Clone, Copy)]
+pub enum Passed<'a> {
+    Named(&'a [String]),
+    All,
+}
+
+/// A command that is ready to run.
+pub struct Launch {
+    /// The program as it was written, for messages.
+    pub label: String,
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub variables: BTreeMap<OsString, OsString>,
+    /// The names of the variables that it does not get, other than Remit's own.
+    pub withheld: Vec<String>,
+}
+
+pub struct Environment {
+    api_key: String,
+    /// Each value that has been handed out, by its variable.
+    used: BTreeMap<String, String>,
+}
+
+/// Proxies and registries are set in either letter case. One with a password in its URL must be named.
+fn is_minimal(name: &str, value: &OsStr) -> bool {
+    let is_listed = MINIMAL.iter().any(|it| it.eq_ignore_ascii_case(name))
+        || MINIMAL_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    is_listed && !secret::is_in(&value.to_string_lossy())
+}
+
+impl Environment {
+    /// `api_key` is the secret of the key that this process calls Remit with.
+    pub fn new(api_key: String) -> Self {
+        Self { api_key, used: BTreeMap::new() }
+    }
+
+    /// The value of a variable that the flag or field `place` names.
+    pub fn value(&mut self, place: &str, name: &str) -> Result<String> {
+        let fault = |message: String| Error::invalid(place, message);
+        reference::check_name(name).map_err(fault)?;
+        let value = env::var(name).map_err(|_| fault(format!("the environment variable {name} is not set")))?;
+        if value.contains(&self.api_key) {
+            return Err(fault(format!("{name} holds Remit's API key, which no MCP server is given")));
+        }
+        self.used.insert(name.into(), value.clone());
+        Ok(value)
+    }
+
+    /// `text` with the value of each `${NAME}` in its place.
+    pub fn expand(&mut self, place: &str, text: &str) -> Result<String> {
+        reference::expand(text, |name| self.value(place, name))
+    }
+
+    pub fn launch(&mut self, command: &[String], passed: Passed<'_>) -> Result<Launch> {
+        let (label, arguments) = command.split_first().ok_or_else(|| Error::invalid("command", "is empty"))?;
+        let program = self.expand("command", label)?;
+        let arguments = arguments.iter().map(|word| self.expand("command", word)).collect::<Result<_>>()?;
+        let mut variables = BTreeMap::new();
+        if let Passed::Named(names) = passed {
+            for name in names {
+                variables.insert(OsString::from(name), OsString::from(self.value("--env", name)?));
+            }
+        }
+        let mut withheld = Vec::new();
+        for (name, value) in env::vars_os() {
+            let text = name.to_string_lossy();
+            let is_own = reference::is_remits_own(&text) || value.to_string_lossy().contains(&self.api_key);
+            if is_own || variables.contains_key(&name) {
+                continue;
+            }
+            if matches!(passed, Passed::All) || is_minimal(&text, &value) {
+                variables.insert(name, value);
+            } else {
+                withheld.push(text.into_owned());
+            }
+        }
+        withheld.sort_unstable();
+        Ok(Launch { label: label.clone(), program, arguments, variables, withheld })
+    }
+
+    /// `error` with a reference in the place of each value that was handed out, since a server's refusal may quote it.
+    pub fn hide_values(&self, mut error: Error) -> Error {
+        for problem in &mut error.problems {
+            for (name, value) in self.used.iter().filter(|(_, value)| value.len() >= MIN_HIDDEN_BYTES) {
+                problem.message = problem.message.replace(value, &format!("${{{name}}}"));
+            }
+        }
+        error
+    }
+}
