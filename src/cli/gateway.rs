@@ -6,10 +6,16 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{decide::Identity, remote::Remote};
 use crate::{
-    gateway::{self, Gate, http::{Access, Guard, Seals, Tokens}},
+    gateway::{
+        self, Gate,
+        http::{Access, Guard, Seals, Tokens},
+    },
     model::{Error, Result, error::Doing, names::mcp::check_server_name},
     transport::address::Address,
-    upstream::{endpoint::Endpoint, environment::{Environment, Passed}},
+    upstream::{
+        endpoint::Endpoint,
+        environment::{Environment, Passed},
+    },
 };
 
 #[derive(clap::Args)]

@@ -16,10 +16,18 @@ use super::{
 };
 use crate::{
     formats::json::write::{self, Style},
-    model::{Error, Report, Result, names::mcp::check_server_name, pb, secret::{self, reference}},
+    model::{
+        Error, Report, Result,
+        names::mcp::check_server_name,
+        pb,
+        secret::{self, reference},
+    },
     policy::kinds::mcp_server::check_launch,
     transport::address::is_loopback_host,
-    upstream::{discovery::{Discovery, Protocol}, environment::{Environment, Passed}},
+    upstream::{
+        discovery::{Discovery, Protocol},
+        environment::{Environment, Passed},
+    },
 };
 
 const SERVER: Noun = Noun {
@@ -218,7 +226,8 @@ impl Discover {
         self.check_trust(stored)?;
         let server = &stored.server;
         if server.command.iter().chain([&server.url]).any(|text| text.contains(secret::REDACTED)) {
-            let advice = "name a variable in its place with `remit mcp update`, or sync with the API key that stored it";
+            let advice =
+                "name a variable in its place with `remit mcp update`, or sync with the API key that stored it";
             return Err(Error::invalid(&server.name, format!("has {} for a secret; {advice}", secret::REDACTED)));
         }
         let action = if server.url.is_empty() { "running" } else { "asking" };

@@ -8,7 +8,10 @@ use tokio::{
 };
 use tonic::Status;
 
-use super::{key::{self, Key}, note};
+use super::{
+    key::{self, Key},
+    note,
+};
 use crate::{
     client::Decider,
     engine::decide::reply::unavailable,

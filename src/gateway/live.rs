@@ -14,7 +14,10 @@ use crate::{
         object::Object,
     },
     model::{Error, Result},
-    upstream::{discovery::{CLIENT_META, list_tools}, peer::Peer},
+    upstream::{
+        discovery::{CLIENT_META, list_tools},
+        peer::Peer,
+    },
 };
 
 /// Not every server announces its changes.

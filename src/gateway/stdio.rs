@@ -11,7 +11,11 @@ use tokio::{
 use super::{Gate, MAX_MESSAGE_BYTES, note, own_stdio::OwnStdio, relay::Relay};
 use crate::{
     model::{Error, Result, error::Doing},
-    upstream::{environment::Launch, process::Process, stdio::{Lines, write_line}},
+    upstream::{
+        environment::Launch,
+        process::Process,
+        stdio::{Lines, write_line},
+    },
 };
 
 /// How long a server may go on answering after its client has stopped writing.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    fixture::{Fixture, call, outcome},
+    fixture::{Fixture, call, outcome, request},
     support::{assert_mentions, eventually},
 };
 
@@ -52,6 +52,19 @@ async fn a_cancelled_call_leaves_its_approval_unspent() {
     fixture.server.admin().ok("Approve", approval).await;
     assert_eq!(client.call("pay").await, "ran pay");
     assert_eq!(fixture.mock.calls(), [call(1, "pay", json!({})).to_string()]);
+}
+
+#[tokio::test]
+async fn an_approval_covers_a_retry_with_another_id_trace_and_gateway() {
+    let fixture = paying_needs_approval().await;
+    let attempt = async |id: u32| {
+        let meta = json!({"progressToken": id, "traceparent": format!("00-{id:032x}-{id:016x}-01")});
+        let message = request(id, "tools/call", json!({"name": "pay", "arguments": {"amount": 5}, "_meta": meta}));
+        outcome(&fixture.connect(&["--approval-wait", "0"]).await.ask(message).await).to_owned()
+    };
+    assert_eq!(attempt(1).await, "APPROVAL_REQUIRED");
+    fixture.server.admin().ok("Approve", pending(&fixture).await).await;
+    assert_eq!(attempt(2).await, "ran pay");
 }
 
 #[tokio::test]

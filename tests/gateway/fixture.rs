@@ -11,7 +11,7 @@ use tokio::{
 
 use crate::{
     mock::Mock,
-    support::{Launch, Run, Server, column, eventually, in_time},
+    support::{Launch, Run, Server, column, eventually, in_time, run},
 };
 
 pub struct Fixture {
@@ -50,13 +50,22 @@ impl Fixture {
     pub async fn gateway(&self, flags: &[&str]) -> Command {
         let mut command = Command::from(self.server.cli_command(&["gateway", "--agent", "bot", "--server", "crm"]));
         let key = self.server.admin().with_scopes(&["decide"]).await.secret;
-        command.args(flags).env("REMIT_API_KEY", key).kill_on_drop(true);
+        command.args(flags).env("REMIT_API_KEY", key).env("XDG_STATE_HOME", self.dir.path()).kill_on_drop(true);
         command
+    }
+
+    /// Runs a command with a key that can only decide.
+    pub async fn narrow_cli(&self, words: &str) -> Run {
+        let key = self.server.admin().with_scopes(&["decide"]).await.secret;
+        run(self.server.cli_command(&words.split(' ').collect::<Vec<_>>()).env("REMIT_API_KEY", key), "")
     }
 
     /// A client that has said nothing yet.
     pub async fn spawn(&self, flags: &[&str]) -> Client {
-        let mut command = self.gateway(flags).await;
+        self.client_of(&mut self.gateway(flags).await)
+    }
+
+    pub fn client_of(&self, command: &mut Command) -> Client {
         command.arg("--").args(self.mock.command()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut gateway = command.spawn().unwrap();
         let (stdin, stdout) = (gateway.stdin.take(), BufReader::new(gateway.stdout.take().unwrap()).lines());

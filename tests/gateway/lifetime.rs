@@ -1,7 +1,10 @@
 //! The gateway as Remit, its client and its child come and go.
 
+use std::process::Stdio;
+
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
     fixture::{Fixture, call, outcome, request},
@@ -56,10 +59,25 @@ async fn a_child_that_would_stay_is_ended() {
 }
 
 #[tokio::test]
+async fn a_child_that_would_stay_does_not_outlive_a_killed_gateway() {
+    let fixture = Fixture::new().await;
+    fixture.mock.set("stubborn", json!(true));
+    let mut command = fixture.gateway(&[]).await;
+    command.arg("--").args(fixture.mock.command()).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut gateway = command.spawn().unwrap();
+    let ping = format!("{}\n", request(77, "ping", json!({})));
+    gateway.stdin.as_mut().unwrap().write_all(ping.as_bytes()).await.unwrap();
+    eventually("the child is asked", async || fixture.mock.received().iter().any(|it| it.contains(":77,"))).await;
+    gateway.start_kill().unwrap();
+    // The child shares this pipe, so it ends only when both have.
+    in_time("the child's end", gateway.stderr.take().unwrap().read_to_end(&mut Vec::new())).await.unwrap();
+}
+
+#[tokio::test]
 async fn what_only_the_operator_can_mend_ends_it_at_once() {
     let fixture = Fixture::new().await;
-    fixture.cli("gateway --agent nobody --server crm -- cat").failed(1, &["AGENT_UNKNOWN"]);
-    fixture.cli("gateway --agent bot --server crm -- false").failed(1, &["the MCP server ended"]);
+    fixture.narrow_cli("gateway --agent nobody --server crm -- cat").await.failed(1, &["AGENT_UNKNOWN"]);
+    fixture.narrow_cli("gateway --agent bot --server crm -- false").await.failed(1, &["the MCP server ended"]);
     let mut command = fixture.server.cli_command(&["gateway", "--agent", "bot", "--server", "crm", "--", "cat"]);
     run(command.env("REMIT_API_KEY", "wrong"), "").failed(1, &["key"]);
 }
@@ -85,7 +103,9 @@ async fn it_ends_with_its_client_though_the_child_reads_nothing() {
 async fn a_mistyped_server_is_told_from_one_with_nothing_approved() {
     let fixture = Fixture::empty(Launch::default()).await;
     fixture.add("crm").ok();
-    let hint = |server: &str| fixture.cli(&format!("gateway --agent bot --server {server} -- cat")).ok().stderr;
-    assert_mentions(&hint("crn"), &["no MCP server is called crn", "--server"]);
-    assert_mentions(&hint("crm"), &["remit mcp approve"]);
+    let hint = async |server: &str| {
+        fixture.narrow_cli(&format!("gateway --agent bot --server {server} -- cat")).await.ok().stderr
+    };
+    assert_mentions(&hint("crn").await, &["no MCP server is called crn", "--server"]);
+    assert_mentions(&hint("crm").await, &["remit mcp approve"]);
 }

@@ -3,12 +3,16 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 mod approvals;
+mod budget;
 mod decider;
 mod fixture;
 mod http;
 mod interop;
 mod lifetime;
 mod mock;
+mod proxy;
 mod registry;
+mod secrets;
 mod stdio;

@@ -7,6 +7,7 @@ use std::{
     env, fs,
     io::{self, Write},
     path::{Path, PathBuf},
+    sync::LazyLock,
     thread,
 };
 
@@ -19,6 +20,14 @@ use serde_json::{Value, json};
 
 pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+
+pub const LARGE_BYTES: usize = 16 << 20;
+
+/// As JSON and as an event. All responses share them.
+static LARGE_RESULTS: LazyLock<[(&str, Bytes); 2]> = LazyLock::new(|| {
+    let result = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"text":"{}"}}}}"#, "x".repeat(LARGE_BYTES));
+    [("application/json", result.clone().into()), ("text/event-stream", format!("data: {result}\n\n").into())]
+});
 
 #[derive(Clone)]
 pub struct Mock(PathBuf);
@@ -34,7 +43,7 @@ impl Mock {
         mock
     }
 
-    /// Sets `tools`, or one of the quirks `stateless`, `endless`, `sse`, `expired`, `stalled`, `deaf` and `stubborn`.
+    /// Sets `tools`, or one of the quirks `stateless`, `endless`, `sse`, `open`, `expired`, `stalled`, `deaf` and `stubborn`.
     pub fn set(&self, name: &str, value: Value) {
         fs::write(self.0.join(name), value.to_string()).unwrap();
     }
@@ -132,18 +141,25 @@ impl Mock {
         let body = body.collect().await.unwrap().to_bytes();
         let status = |status: u16| Ok(Response::builder().status(status).body(Full::default()).unwrap());
         let text = str::from_utf8(&body).unwrap();
+        self.set("query", json!(head.uri.query()));
+        let authorization = head.headers.get("authorization").map(|it| it.to_str().unwrap());
+        self.set("authorization", json!(authorization));
         if head.method != Method::POST {
             return status(405);
         } else if head.headers.keys().any(|name| name.as_str().starts_with("x-remit-")) {
             return status(400);
-        } else if head.headers.get("authorization").is_none_or(|it| it != "Bearer upstream-token") {
-            return status(401);
+        } else if self.get("open") != true && authorization != Some("Bearer upstream-token") {
+            return Ok(Response::builder().status(401).body(format!("No entry to {}", head.uri).into()).unwrap());
         } else if self.get("expired") == true
-            || !(head.headers.contains_key("mcp-session-id") || text.contains("initialize"))
+            || !(head.headers.get("mcp-session-id").is_some_and(|id| id == "s1") || text.contains("initialize"))
         {
             return status(404);
         }
         let messages = self.answer(text);
+        if text.contains("large result") {
+            let (kind, body) = &LARGE_RESULTS[usize::from(self.get("sse") == true)];
+            return Ok(Response::builder().header("content-type", *kind).body(body.clone().into()).unwrap());
+        }
         let (kind, body) = match messages.last() {
             None => return status(202),
             Some(_) if self.get("sse") == true => {
@@ -162,6 +178,7 @@ impl Mock {
 fn over_stdio() {
     let Some(mock) = env::var_os("MOCK_DIR").map(|dir| Mock(dir.into())) else { return };
     mock.set("variables", env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect());
+    mock.set("arguments", env::args().collect());
     mock.set("pid", json!(std::process::id()));
     // The test harness has begun a line. What it printed stands for a server that logs to stdout.
     writeln!(io::stdout()).unwrap();

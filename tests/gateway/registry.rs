@@ -134,6 +134,24 @@ async fn a_command_that_another_key_stored_runs_only_with_trust() {
 }
 
 #[tokio::test]
+async fn sync_keeps_a_schema_that_an_operator_wrote_and_follows_a_discovered_one() {
+    let fixture = Fixture::new().await;
+    let (own, next) = (json!({"required": ["amount"]}), json!({"required": ["path"]}));
+    fixture.server.admin().ok("UpdateTool", json!({"id": "mcp_crm__pay", "tool": {"input_schema": own}})).await;
+    let stored = |name: &str| fixture.cli(&format!("tools get mcp_crm__{name} -o json")).ok().json();
+    fixture.mock.set("tools", json!([{"name": "read", "inputSchema": next}, {"name": "pay", "inputSchema": next}]));
+    fixture.cli("mcp sync crm").ok();
+    assert_eq!([&stored("pay")["input_schema"], &stored("read")["input_schema"]], [&own, &next]);
+    // A server cannot turn the check off by listing the operator's schema as its own.
+    fixture.mock.set("tools", json!([{"name": "pay", "inputSchema": own}]));
+    fixture.cli("mcp sync crm").ok();
+    assert_eq!(stored("pay")["check_arguments"], true);
+    fixture.mock.set("tools", json!([{"name": "pay", "inputSchema": {}}]));
+    fixture.cli("mcp sync crm").ok();
+    assert_eq!(stored("pay")["input_schema"], own);
+}
+
+#[tokio::test]
 async fn a_definition_cannot_be_cleared() {
     let fixture = Fixture::new().await;
     fixture.cli("tools update mcp_crm__read definition=").failed(2, &["definition", "cannot be cleared"]);

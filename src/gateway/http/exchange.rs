@@ -83,8 +83,7 @@ async fn pass(proxy: Arc<Proxy>, session: Arc<Session>, head: Parts, body: Bytes
     let pairs: Vec<_> = head.headers.iter().map(|(name, value)| (name.as_ref(), value.as_bytes())).collect();
     let request = HttpRequest { method: head.method.as_str(), path, headers: &pairs, body: &body };
     let headers = forwarded(&head.headers);
-    let exchange =
-        Exchange { session, proxy: proxy.clone(), headers, rejection: Mutex::default() };
+    let exchange = Exchange { session, proxy: proxy.clone(), headers, rejection: Mutex::default() };
     let mut message = match request.read_mcp() {
         Ok(message) => message,
         Err(Refused { envelope, reason }) => {

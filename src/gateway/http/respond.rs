@@ -10,7 +10,10 @@ use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Incoming;
 use tokio::sync::watch;
 
-use super::{budget::{BudgetedEvents, Direction, Unread}, proxy::{Proxy, Session}};
+use super::{
+    budget::{BudgetedEvents, Direction, Unread},
+    proxy::{Proxy, Session},
+};
 use crate::{
     gateway::{
         audience::Audience,

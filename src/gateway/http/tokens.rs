@@ -30,7 +30,10 @@ const READABLE_BY_ALL: u32 = 0o004;
 pub struct Holder(pub blake3::Hash);
 
 pub enum Tokens {
-    Required { file: PathBuf, holders: Vec<Holder> },
+    Required {
+        file: PathBuf,
+        holders: Vec<Holder>,
+    },
     /// The operator has turned them off, so all clients are one.
     NotRequired,
 }

@@ -18,9 +18,10 @@ fn add(fixture: &Fixture, command: &[&str]) -> String {
 }
 
 /// What `client` saw when it listed the tools and made `calls`.
-fn drive(fixture: &Fixture, client: &str, command: &[&str], calls: Value) -> Value {
-    let gateway =
+async fn drive(fixture: &Fixture, client: &str, command: &[&str], calls: Value) -> Value {
+    let mut gateway =
         fixture.server.cli_command(&[&["gateway", "--agent", "bot", "--server", "real", "--"], command].concat());
+    gateway.env("REMIT_API_KEY", fixture.server.admin().with_scopes(&["decide"]).await.secret);
     let text = |it: &std::ffi::OsStr| it.to_str().unwrap().to_owned();
     let server = json!({
         "command": text(gateway.get_program()),
@@ -47,7 +48,7 @@ async fn the_filesystem_server_reads_but_does_not_write_or_move_its_roots() {
         {"name": "list_allowed_directories", "arguments": {}},
     ]);
     for client in CLIENTS {
-        let seen = drive(&fixture, client, &command, calls.clone());
+        let seen = drive(&fixture, client, &command, calls.clone()).await;
         assert_eq!(seen["tools"], json!(["read_text_file", "list_allowed_directories"]));
         assert_eq!([outcome(&seen["calls"][0]), outcome(&seen["calls"][1])], ["hello", "TOOL_NOT_AUTHORIZED"]);
         assert_eq!(seen["asked_for_roots"], true);
@@ -69,7 +70,7 @@ async fn the_everything_server_samples_and_reports_progress_and_sees_no_key() {
         {"name": "get-env", "arguments": {}},
     ]);
     for client in CLIENTS {
-        let seen = drive(&fixture, client, &command, calls.clone());
+        let seen = drive(&fixture, client, &command, calls.clone()).await;
         assert_mentions(outcome(&seen["calls"][0]), &["sampled by the client"]);
         assert!(seen["progress"].as_u64().unwrap() > 0, "{seen}");
         let variables = outcome(&seen["calls"][2]);
