@@ -12,7 +12,7 @@ mod report;
 mod scenarios;
 mod workload;
 
-use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{fs, net::SocketAddr, path::{Path, PathBuf}, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
@@ -31,7 +31,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "benches/run", override_usage = "benches/run [SCENARIOS]... [OPTIONS]")]
 struct Options {
-    /// What to measure [default: all but peer-forms]
+    /// What to measure [default: all but builds and peer-forms]
     scenarios: Vec<Scenario>,
     /// The workload's size [default: each scenario's own]
     #[arg(long)]
@@ -49,7 +49,7 @@ struct Options {
     #[arg(long, default_value_t = 10_000_000, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(100_000..=20_000_000))]
     logged: u32,
-    /// Also draw the CPU figures of stream, unary, rest and mesh, as SVG
+    /// Also draw the CPU figures of interfaces, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     /// Print one line of JSON for each table instead
@@ -59,9 +59,12 @@ struct Options {
     paths: Paths,
 }
 
-/// Set by `benches/run`.
+/// `benches/run` sets those that are hidden.
 #[derive(clap::Args)]
 struct Paths {
+    /// Another `remit` binary, by its absolute path, for the scenario builds. It may be repeated
+    #[arg(long, value_name = "FILE")]
+    other_build: Vec<PathBuf>,
     #[arg(long, env = "BENCH_REMIT", hide = true)]
     remit: PathBuf,
     #[arg(long, env = "BENCH_OPA", hide = true)]
@@ -78,6 +81,8 @@ struct Paths {
 struct Bench<'a> {
     workload: &'a Workload,
     paths: &'a Paths,
+    /// The binary that is measured.
+    remit: &'a Path,
     cores: Cores,
     /// How long one row is timed in one round.
     round: Duration,
@@ -115,13 +120,14 @@ async fn run(options: Options) -> Result<()> {
     let round = Duration::from_secs(options.seconds) / measure::ROUNDS as u32;
     let scenarios = if options.scenarios.is_empty() { Scenario::usual() } else { options.scenarios.clone() };
     let has_chart = scenarios.iter().any(|it| it.is_charted());
-    ensure!(options.chart.is_none() || has_chart, "--chart needs one of the scenarios stream, unary, rest and mesh");
+    ensure!(options.chart.is_none() || has_chart, "--chart needs the scenario interfaces");
     let (slow_rounds, mut charted) = (options.seconds.min(3) as usize, Vec::new());
     let mut run_on = async |workload: Workload, scenarios: &[Scenario]| -> Result<()> {
         eprintln!("{}: {}", workload.name, workload.summary());
         let bench = Bench {
             workload: &workload,
             paths: &options.paths,
+            remit: &options.paths.remit,
             cores,
             round,
             slow_rounds,

@@ -131,7 +131,7 @@ impl Installed {
     }
 
     fn serve<'a>(&'a self, bench: &Bench<'a>, flags: &[&str]) -> Result<Remit<'a>> {
-        let mut command = bench.command(&bench.paths.remit, self.dir.path());
+        let mut command = bench.command(bench.remit, self.dir.path());
         command.args(["serve", "--data-dir", "data", "--log-format", "json"]);
         command.args(["--listen", ANY_PORT, "--http-listen", ANY_PORT]).args(&self.flags).args(flags);
         let mut server = Server::spawn(&mut command)?;
@@ -196,7 +196,7 @@ impl Remit<'_> {
 
     /// A client command with the admin key, in the server's folder and on the driver's core.
     pub fn cli(&self, words: &str) -> Command {
-        let mut command = self.bench.beside_driver().command(&self.bench.paths.remit, self.dir());
+        let mut command = self.bench.beside_driver().command(self.bench.remit, self.dir());
         command.env("REMIT_ADDR", self.address.to_string()).env("REMIT_API_KEY", &self.installed.admin_key);
         command.args(words.split(' '));
         command

@@ -11,20 +11,17 @@ mod gateway;
 mod growth;
 mod handshake;
 mod in_process;
+mod interfaces;
 mod latency;
 mod log_query;
-mod mesh;
 mod peer_forms;
 mod postgres;
 mod postgres_budgets;
 mod postgres_revocation;
 mod replay;
-mod rest;
 mod restart;
 mod shapes;
-mod stream;
 mod struct_arguments;
-mod unary;
 mod under_writes;
 
 use anyhow::Result;
@@ -38,10 +35,10 @@ const UNARY_IN_FLIGHT: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Scenario {
-    /// Server CPU for a streamed decision, against OPA and a do-nothing stream (medium)
-    Stream,
-    /// Server CPU for a unary decision, against OPA, Cerbos and a do-nothing call (medium)
-    Unary,
+    /// Server CPU for a stream, a unary call, REST and Envoy's Check, against OPA, Cerbos and a do-nothing server (medium)
+    Interfaces,
+    /// The same, against each --other-build of Remit (medium)
+    Builds,
     /// Round trips with one request in flight (medium)
     Latency,
     /// Server CPU with the arguments as a Struct, against JSON text (medium)
@@ -56,10 +53,6 @@ pub enum Scenario {
     UnderWrites,
     /// Server CPU with a passport, a session and a two-link delegation, against none (medium)
     Authority,
-    /// Server CPU for POST /v1/decide, against OPA (medium)
-    Rest,
-    /// Server CPU for Envoy's Check of a tools/call, against OPA (medium)
-    Mesh,
     /// What the gateway adds to a call over stdio, against a bare round trip, and its memory (medium)
     Gateway,
     /// Server CPU for a handshake, against a decision (medium)
@@ -94,7 +87,7 @@ pub enum Scenario {
 
 impl Scenario {
     pub fn usual() -> Vec<Self> {
-        Self::value_variants().iter().copied().filter(|&it| it != Self::PeerForms).collect()
+        Self::value_variants().iter().copied().filter(|&it| !matches!(it, Self::PeerForms | Self::Builds)).collect()
     }
 
     /// Where it runs unless a size is asked for.
@@ -109,7 +102,7 @@ impl Scenario {
     }
 
     pub fn is_charted(self) -> bool {
-        matches!(self, Self::Stream | Self::Unary | Self::Rest | Self::Mesh)
+        self == Self::Interfaces
     }
 
     /// Why it cannot run on this machine.
@@ -120,8 +113,8 @@ impl Scenario {
 
     pub async fn run(self, bench: &Bench<'_>) -> Result<Table> {
         match self {
-            Self::Stream => stream::run(bench).await,
-            Self::Unary => unary::run(bench).await,
+            Self::Interfaces => interfaces::against_peers(bench).await,
+            Self::Builds => interfaces::against_other_builds(bench).await,
             Self::Latency => latency::run(bench).await,
             Self::StructArguments => struct_arguments::run(bench).await,
             Self::InProcess => in_process::run(bench).await,
@@ -129,8 +122,6 @@ impl Scenario {
             Self::AdminWrite => admin_write::run(bench).await,
             Self::UnderWrites => under_writes::run(bench).await,
             Self::Authority => authority::run(bench).await,
-            Self::Rest => rest::run(bench).await,
-            Self::Mesh => mesh::run(bench).await,
             Self::Gateway => gateway::run(bench).await,
             Self::Handshake => handshake::run(bench).await,
             Self::Budgets => budgets::run(bench).await,

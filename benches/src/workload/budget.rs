@@ -21,7 +21,7 @@ fn payers() -> impl Iterator<Item = String> {
 pub fn bundle(workload: &Workload) -> Value {
     let mut bundle = workload.bundle.clone();
     bundle.capabilities.push(Capability { id: CAPABILITY.into() });
-    bundle.tools.push(Tool { key: PAY.into(), required_capability: CAPABILITY.into() });
+    bundle.tools.push(Tool { key: PAY.into(), required_capability: CAPABILITY.into(), input_schema: None });
     bundle.agents.extend(payers().map(|name| {
         let labels = Labels { team: "payers".into() };
         Agent { name, capabilities: vec![CAPABILITY.into()], tools: vec![PAY.into()], labels }

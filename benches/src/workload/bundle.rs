@@ -27,6 +27,9 @@ pub struct Capability {
 pub struct Tool {
     pub key: String,
     pub required_capability: String,
+    /// Only in a shape, which no peer is given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_schema: Option<Value>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use super::{
     Comparison, Join, Node, Operator, Rule, TEAM, Workload,
     bundle::{CAPABILITY, TOOL},
     evaluate::Evaluator,
-    random::{Random, TEAMS},
+    random::{CURRENCIES, Random, TEAMS, TIERS},
     rules::{self, EMAIL, PATH},
 };
 
@@ -30,8 +30,10 @@ pub fn all(plain: &Workload, seed: u64) -> Vec<Workload> {
         ("Regex rules", restated(plain, as_regex)),
         ("Path rules", restated(plain, as_path)),
         ("Host rules", with_hosts(plain)),
+        ("A schema on every tool", with_schemas(plain)),
         ("1 MiB of text", with_attachment(plain, line.repeat(BIG_BYTES / line.len()).into())),
-        ("1 MiB of objects", with_attachment(plain, rows.into())),
+        ("1 MiB of objects", with_attachment(plain, rows.clone().into())),
+        ("1 MiB of objects, with a schema", with_schemas(&with_attachment(plain, rows.into()))),
     ];
     shapes.map(|(name, workload)| Workload { name: name.into(), ..workload }).into()
 }
@@ -113,6 +115,33 @@ fn with_hosts(plain: &Workload) -> Workload {
     });
     for address in workload.requests.iter_mut().map(|request| &mut request.arguments["email"]) {
         *address = format!("https://{}/inbox", address.as_str().unwrap_or_default().replace('@', ".")).into();
+    }
+    workload
+}
+
+/// A schema as an operator would write one, which every call fits.
+fn with_schemas(plain: &Workload) -> Workload {
+    let row = json!({
+        "type": "object", "required": ["id", "sku"],
+        "properties": {
+            "id": {"type": "integer"}, "sku": {"type": "string", "maxLength": 20}, "price": {"type": "number", "minimum": 0},
+            "tags": {"type": "array", "items": {"type": "string"}},
+        },
+    });
+    let schema = json!({
+        "type": "object", "required": ["amount", "currency"], "additionalProperties": false,
+        "properties": {
+            "amount": {"type": "integer", "minimum": 0},
+            "currency": {"enum": CURRENCIES},
+            "email": {"type": "string", "maxLength": 254},
+            "path": {"type": "string", "pattern": "^/srv/"},
+            "customer": {"type": "object", "properties": {"tier": {"enum": TIERS}}},
+            "attachment": {"type": "array", "items": row},
+        },
+    });
+    let mut workload = plain.clone();
+    for tool in &mut workload.bundle.tools {
+        tool.input_schema = Some(schema.clone());
     }
     workload
 }

@@ -6,7 +6,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    plan::candidate,
+    plan::candidate_bundle,
     report::{self, Difference, Outcome, Progress},
 };
 use crate::{
@@ -41,17 +41,11 @@ const CANDIDATE: u64 = u64::MAX;
 
 pub fn replay(control: &Control, caller: &Caller, request: pb::ReplayRequest, progress: Progress<'_>) -> Result<()> {
     let base = control.read(caller, Scope::AuditRead)?;
-    let apply = pb::ApplyRequest {
-        bundle: request.bundle,
-        prune: request.prune,
-        prune_all: request.prune_all,
-        keep: request.keep,
-        force: request.force,
-        ..Default::default()
-    };
-    let (_, outcome) = candidate(&base, caller, |transaction| bundle::apply(transaction, apply))?;
+    let pb::ReplayRequest { bundle, prune, prune_all, keep, force, query } = request;
+    let apply = pb::ApplyRequest { bundle, prune, prune_all, keep, force, ..Default::default() };
+    let (_, outcome) = candidate_bundle(&base, caller, apply)?;
     let replay = Replay::new(outcome);
-    report::run(control, caller, request.query.unwrap_or_default(), progress, |logged| replay.difference(logged))
+    report::run(control, caller, query.unwrap_or_default(), progress, |logged| replay.difference(logged))
 }
 
 /// The logged decision before a person had a say.
