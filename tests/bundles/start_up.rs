@@ -57,3 +57,11 @@ async fn a_test_that_gets_a_milder_answer_does_keep_it_from_starting() {
     assert!(!server.try_resume().unwrap_err().success());
     assert_mentions(&server.stderr(), &["tests[0].expect", "vip"]);
 }
+
+#[tokio::test]
+async fn applying_its_file_names_what_only_a_restart_would_delete() {
+    let server = started_with(&generous_shop());
+    let applied = apply(&server, "shop.json", &shop::bundle(), &["--prune"]).ok();
+    assert_mentions(&applied.stderr, &["still in force", "vip", "intern", "restart"]);
+    assert_eq!(apply(&server, "one.json", &json!({"tools": [shop::bundle()["tools"][0]]}), &[]).ok().stderr, "");
+}

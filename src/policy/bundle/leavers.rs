@@ -1,12 +1,11 @@
 //! The entries that a bundle listed when it was last applied, and lists no more.
 
-use std::path::Path;
-
 use foldhash::HashSet;
 
 use super::{
     entry::{Entry, KINDS, Keys, named},
-    options::{Leavers, Options, Source},
+    lookalikes::Overlaps,
+    options::{Leavers, Options},
     ownership::{self, entry_in},
 };
 use crate::{
@@ -122,8 +121,13 @@ pub fn settle(
     }
     let (own, others): (Vec<_>, Vec<_>) =
         find(transaction, listed, bundle).into_iter().partition(|leaver| leaver.record.owner == *bundle);
-    if let Some(source) = &options.source {
-        refuse_another_bundle_of_the_name(transaction.base, listed, bundle, source, &own)?;
+    let overlaps = Overlaps::of(transaction.base, listed);
+    if let Some(why) = overlaps.why_another_bundle(transaction.base, options).filter(|_| !own.is_empty()) {
+        return Err(naming(why, &own));
+    }
+    // What has just left is named below.
+    if others.is_empty() {
+        overlaps.warn_of_what_stays(bundle, transaction);
     }
     match options.leavers {
         Leavers::Refuse if !own.is_empty() => return Err(refusal(bundle, &own)),
@@ -233,78 +237,6 @@ fn naming(advice: String, leavers: &[Leaver]) -> Error {
         problems.push(Problem { place: "no longer listed".into(), message });
     }
     Error { kind: ErrorKind::Precondition, problems }
-}
-
-/// One file of a folder, or another team's folder of the same name, would seem to have dropped all the rest.
-fn refuse_another_bundle_of_the_name(
-    snapshot: &Snapshot,
-    listed: &Keys,
-    bundle: &str,
-    source: &Source,
-    leavers: &[Leaver],
-) -> Result<()> {
-    let before = ownership::origin(snapshot, bundle).unwrap_or_default().path;
-    if leavers.is_empty() || before.is_empty() || before == source.path {
-        return Ok(());
-    }
-    let name = quoted(bundle);
-    if Path::new(&source.path).starts_with(&before) {
-        let advice =
-            format!("this is only a part of the bundle {name}, and lacks what follows; apply the folder {before}");
-        return Err(naming(advice, leavers));
-    }
-    // Capabilities say little, since unrelated bundles often list the same ones.
-    let leaving = leavers.iter().filter(|leaver| leaver.kind != Kind::Capability).count();
-    let entries = snapshot.records.keys(Kind::Ownership).filter_map(entry_in);
-    let staying = entries.filter(|(kind, key)| {
-        *kind != Kind::Capability && listed.has(*kind, key) && ownership::of_entry(snapshot, *kind, key).owner == bundle
-    });
-    if source.gave_the_name && leaving > staying.count() {
-        let advice = format!(
-            "the bundle {name} came from {before}, and this lacks most of it. If this is another bundle, give it a \
-             top-level name of its own; if it is the same, give it `name: {name}`"
-        );
-        return Err(naming(advice, leavers));
-    }
-    Ok(())
-}
-
-/// At a bundle's first apply after the upgrade, nothing tells what has left it. Any of these may have.
-pub fn warn_of_the_unowned(transaction: &mut Transaction<'_>) {
-    let draft = &transaction.draft;
-    let mut unowned = Vec::new();
-    for record in draft.records.all::<pb::Ownership>().filter(pb::Ownership::predates_owners) {
-        if let Some((kind, key)) = entry_in(&record.id)
-            && kind != Kind::Capability
-            && draft.records.item(kind, key).is_some_and(|entry| transaction.actor.may_see(&entry))
-        {
-            unowned.push(named(kind, key));
-        }
-    }
-    let count = unowned.len();
-    if count > 0 {
-        unowned.truncate(NAMED_IN_REFUSAL);
-        let message = format!(
-            "{count} entries from before the upgrade have no owner, and stay in force; delete any that were this \
-             bundle's. Among them are the {}",
-            unowned.join(", the ")
-        );
-        transaction.report.note("", message);
-    }
-}
-
-/// Remembers where the bundle came from, in a write that changes something anyway.
-pub fn note_source(transaction: &mut Transaction<'_>, options: &Options) {
-    let (Some(bundle), Some(source)) = (&options.owner, &options.source) else { return };
-    let before = ownership::origin(transaction.base, bundle).unwrap_or_default().path;
-    let is_within = !before.is_empty() && Path::new(&source.path).starts_with(&before);
-    if !is_within && transaction.changes().iter().any(|change| change.before != change.after) {
-        ownership::set_origin(
-            transaction,
-            bundle,
-            pb::BundleOrigin { path: source.path.clone(), ..Default::default() },
-        );
-    }
 }
 
 /// Deletes those of these capabilities that nothing needs. Naming one in a grant, a tool or a dependency is a way to

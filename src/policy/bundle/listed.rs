@@ -26,8 +26,6 @@ pub struct Staging<'a> {
     pub deleted_capabilities: Vec<String>,
     pub drift: Vec<String>,
     pub adopted: Vec<String>,
-    /// Whether it has adopted an entry from before there were owners.
-    pub follows_upgrade: bool,
 }
 
 /// One of a bundle's lists as staged, each entry with its place in the list.
@@ -55,7 +53,7 @@ impl<T: Entry> Staged<T> {
 impl<'a> Staging<'a> {
     pub fn new(options: &'a Options, listed: &'a Keys, going: &'a Keys) -> Self {
         let (absent, deleted_capabilities, drift, adopted) = Default::default();
-        Self { options, listed, going, absent, deleted_capabilities, drift, adopted, follows_upgrade: false }
+        Self { options, listed, going, absent, deleted_capabilities, drift, adopted }
     }
 
     pub fn stage<T: Entry>(&mut self, entries: Vec<T>, transaction: &mut Transaction<'_>) -> Staged<T> {
@@ -127,7 +125,6 @@ impl<'a> Staging<'a> {
             let is_changed = live.as_ref() != Some(&staged);
             if record.owner != *bundle && (record.owner.is_empty() || is_changed) {
                 self.adopted.extend(live.is_some().then(|| adoption(T::KIND, staged.key(), &record.owner)));
-                self.follows_upgrade |= record.predates_owners();
                 record.unlist("");
                 record.owner.clone_from(bundle);
             }

@@ -9,6 +9,7 @@ mod export;
 pub mod inference;
 mod leavers;
 mod listed;
+mod lookalikes;
 pub mod options;
 pub mod ownership;
 mod parts;
@@ -81,9 +82,12 @@ pub fn apply_with(transaction: &mut Transaction<'_>, bundle: pb::Bundle, options
     delete_capabilities(&going.of(Kind::Capability), &mut staging, &mut ownership, transaction);
     rules.link(transaction);
     limits.link(transaction);
-    leavers::note_source(transaction, options);
-    if staging.follows_upgrade {
-        leavers::warn_of_the_unowned(transaction);
+    lookalikes::note_source(transaction, options);
+    if transaction.report.error_count() > 0 {
+        // A rule may be refused for naming what the bundle lists, if someone has deleted that.
+        for line in staging.drift.iter().take(tests::DRIFT_IN_REFUSAL) {
+            transaction.report.error("drift", line);
+        }
     }
 
     ownership.extend(staging.adopted);

@@ -26,7 +26,7 @@ use crate::{
 /// Monday 2030-01-07, 12:00 UTC. A fixed time keeps a test from passing only on some days.
 const START: Millis = Millis(1_894_017_600_000);
 /// A refusal travels in a gRPC status, which has room for few lines.
-const DRIFT_IN_REFUSAL: usize = 5;
+pub const DRIFT_IN_REFUSAL: usize = 5;
 const FAR_OFF: Millis = Millis(200_000_000_000_000);
 
 pub struct Failure {
