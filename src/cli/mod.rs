@@ -134,6 +134,8 @@ enum Command {
     Backup(storage::Backup),
     /// Fill a new data directory from a backup
     Restore(storage::Restore),
+    /// Go on with a damaged store, or a database that has gone back, and record that in the audit trail
+    AcceptLoss(storage::Location),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -199,6 +201,7 @@ async fn run(Cli { command, connect, output }: Cli) -> Result<ExitCode> {
         Command::Decisions(command) => command.run(&remote()?).await?,
         Command::Backup(backup) => backup.run(&remote()?).await?,
         Command::Restore(restore) => restore.run(output)?,
+        Command::AcceptLoss(location) => location.accept_loss(output).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "remit", &mut script);

@@ -103,6 +103,44 @@ impl Leaver {
     fn is_inferred(&self) -> bool {
         self.record.listing_by(&self.record.owner).is_some_and(|listing| listing.inferred)
     }
+
+    fn disown(mut self, transaction: &mut Transaction<'_>, said: &mut Vec<String>) -> Result<()> {
+        if !may_keep_record(transaction.actor, self.kind) {
+            return Err(Error::denied(format!("only a key that may change the {} may disown it", self.named())));
+        }
+        // A capability that a grant implied looks the same in the audit events as one that was listed.
+        if self.kind != Kind::Capability || !self.is_inferred() {
+            said.push(format!("The {} has left the bundle, and stays in force with no owner.", self.named()));
+        }
+        self.record.disown();
+        ownership::store(transaction, self.record);
+        Ok(())
+    }
+
+    /// For one that is to be deleted. The deletion is what takes a scope.
+    fn give_up(mut self, bundle: &str, transaction: &mut Transaction<'_>, said: &mut Vec<String>) {
+        // Whether a capability can go is not known yet.
+        if self.kind != Kind::Capability {
+            said.push(format!("The {} has left the bundle, and is deleted.", self.named()));
+        }
+        self.record.unlist(bundle);
+        ownership::store(transaction, self.record);
+    }
+
+    /// For one that the bundle listed without owning it.
+    fn leave_to_its_owner(mut self, bundle: &str, transaction: &mut Transaction<'_>) {
+        let why = match self.record.owner.as_str() {
+            "" => "no bundle owns it".to_owned(),
+            owner => format!("the bundle {} owns it", quoted(owner)),
+        };
+        transaction
+            .report
+            .note("", format!("the {} has left this bundle, but stays in force, since {why}", self.named()));
+        if may_keep_record(transaction.actor, self.kind) {
+            self.record.unlist(bundle);
+            ownership::store(transaction, self.record);
+        }
+    }
 }
 
 /// Works out what has left the bundle, brings the records up to date, and returns what is to be deleted.
@@ -129,44 +167,23 @@ pub fn settle(
     if others.is_empty() {
         overlaps.warn_of_what_stays(bundle, transaction);
     }
-    match options.leavers {
-        Leavers::Refuse if !own.is_empty() => return Err(refusal(bundle, &own)),
-        Leavers::Mention => {
-            said.extend(own.iter().map(|it| format!("The {} is not in this bundle, and stays in force.", it.named())));
-            return Ok(going);
-        }
-        Leavers::Refuse | Leavers::Delete | Leavers::DeleteAll | Leavers::Disown => {}
+    if options.leavers == Leavers::Refuse && !own.is_empty() {
+        return Err(refusal(bundle, &own));
     }
-    for mut leaver in own {
-        if !may_keep_record(transaction.actor, leaver.kind) && options.leavers == Leavers::Disown {
-            return Err(Error::denied(format!("it takes a scope that writes it to disown the {}", leaver.named())));
-        }
+    if options.leavers == Leavers::Mention {
+        said.extend(own.iter().map(|it| format!("The {} is not in this bundle, and stays in force.", it.named())));
+        return Ok(going);
+    }
+    for leaver in own {
         if options.leavers == Leavers::Disown || leaver.is_spared(transaction.base) {
-            // A capability that a grant implied looks the same in the audit events as one that was listed.
-            if leaver.kind != Kind::Capability || !leaver.is_inferred() {
-                said.push(format!("The {} has left the bundle, and stays in force with no owner.", leaver.named()));
-            }
-            leaver.record.disown();
+            leaver.disown(transaction, said)?;
         } else {
-            if leaver.kind != Kind::Capability {
-                said.push(format!("The {} has left the bundle, and is deleted.", leaver.named()));
-            }
             going.add(leaver.kind, &leaver.key);
-            leaver.record.unlist(bundle);
+            leaver.give_up(bundle, transaction, said);
         }
-        ownership::store(transaction, leaver.record);
     }
-    for mut leaver in others {
-        let why = match leaver.record.owner.as_str() {
-            "" => "no bundle owns it".to_owned(),
-            owner => format!("the bundle {} owns it", quoted(owner)),
-        };
-        let message = format!("the {} has left this bundle, but stays in force, since {why}", leaver.named());
-        transaction.report.note("", message);
-        if may_keep_record(transaction.actor, leaver.kind) {
-            leaver.record.unlist(bundle);
-            ownership::store(transaction, leaver.record);
-        }
+    for leaver in others {
+        leaver.leave_to_its_owner(bundle, transaction);
     }
     Ok(going)
 }

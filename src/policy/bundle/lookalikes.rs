@@ -75,23 +75,33 @@ impl Overlaps {
             let why = match owner.as_str() {
                 "" if *listed > 0 => "has had no owner since the upgrade; delete any that was this bundle's".to_owned(),
                 START_UP if is_much_alike => {
-                    "is the start-up bundle's, most of which this lists; to delete it, restart with this bundle".to_owned()
+                    "is the start-up bundle's, most of which this lists; to delete it, restart with this bundle"
+                        .to_owned()
                 }
                 owner if is_much_alike => {
-                    format!("belongs to the bundle {}, most of which this lists; prune it from there", quoted(owner))
+                    let name = quoted(owner);
+                    format!(
+                        "belongs to the bundle {name}, most of which this lists; if this is that bundle, name it so"
+                    )
                 }
                 _ => continue,
             };
             let is_visible = |(kind, key): &&(Kind, String)| {
                 transaction.base.records.item(*kind, key).is_some_and(|entry| transaction.actor.may_see(&entry))
             };
-            let mut names: Vec<_> =
-                unlisted.iter().filter(is_visible).take(NAMED_IN_WARNING + 1).map(|(kind, key)| named(*kind, key)).collect();
+            let mut names: Vec<_> = unlisted
+                .iter()
+                .filter(is_visible)
+                .take(NAMED_IN_WARNING + 1)
+                .map(|(kind, key)| named(*kind, key))
+                .collect();
             let more = if names.len() > NAMED_IN_WARNING { ", and more" } else { "" };
             names.truncate(NAMED_IN_WARNING);
             if !names.is_empty() {
                 let names = names.join(", the ");
-                transaction.report.note("", format!("not listed, and still in force, are the {names}{more}. Each {why}"));
+                transaction
+                    .report
+                    .note("", format!("not listed, and still in force, are the {names}{more}. Each {why}"));
             }
         }
     }
@@ -103,6 +113,10 @@ pub fn note_source(transaction: &mut Transaction<'_>, options: &Options) {
     let before = ownership::origin(transaction.base, bundle);
     let is_within = before.is_some_and(|before| Path::new(&source.path).starts_with(before.path));
     if !is_within && transaction.changes().iter().any(|change| change.before != change.after) {
-        ownership::set_origin(transaction, bundle, pb::BundleOrigin { path: source.path.clone(), ..Default::default() });
+        ownership::set_origin(
+            transaction,
+            bundle,
+            pb::BundleOrigin { path: source.path.clone(), ..Default::default() },
+        );
     }
 }
