@@ -75,7 +75,10 @@ impl Location {
             true => "Nothing is lost, so there is nothing to accept.".into(),
             false => "This is in the audit trail. Start Remit, and repeat the changes that were lost.".into(),
         });
-        output.either(&lines.join("\n"), &json!({"losses": values}))
+        match output {
+            Output::Json => output.value(&json!({"losses": values})),
+            Output::Text => super::output::lines(lines),
+        }
     }
 
     pub async fn recover_admin_key(self) -> Result<()> {

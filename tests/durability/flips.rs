@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs::File, path::Path, sync::LazyLock};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use remit::{
     ErrorKind,
-    storage::store::{Commit, Head, Record, Store, sled::SledStore},
+    storage::store::{Commit, Head, Record, Store, sled::{Kept, Salvage, SledStore}},
 };
 use tempfile::TempDir;
 
@@ -101,6 +101,30 @@ fn the_first_150() {
 #[test]
 fn the_second_150() {
     try_seeds(150..300);
+}
+
+#[test]
+fn what_is_salvaged_opens_and_is_what_it_is_said_to_be() {
+    let mut kinds = std::collections::HashSet::new();
+    for seed in 0..20 {
+        let (mut files, root) = (ORIGINAL.files.clone(), TempDir::new().unwrap());
+        let what = damage(&mut files, &mut StdRng::seed_from_u64(seed));
+        files.write(root.path());
+        let dir = root.path().join("store");
+        let salvage = Salvage::of(&dir, |_| true).expect(&what);
+        let kept = salvage.kept;
+        let aside = salvage.install().unwrap();
+        assert!(std::fs::read(aside.join("store/db")).unwrap() == *files.file("store/db"), "{what}");
+        let loaded = SledStore::open(&dir).expect(&what).load().unwrap();
+        match kept {
+            Kept::Revision(_) if loaded.head == ORIGINAL.head => assert!(loaded.records == ORIGINAL.records, "{what}"),
+            Kept::Revision(revision) | Kept::PartOf(revision) => assert_eq!(loaded.head.revision, revision, "{what}"),
+            Kept::Nothing => assert!(loaded.records.is_empty(), "{what}"),
+        }
+        println!("{what}: {kept:?}");
+        kinds.insert(std::mem::discriminant(&kept));
+    }
+    assert!(kinds.len() > 1);
 }
 
 /// It looks like a segment that is free, so only the digest of the records shows it.

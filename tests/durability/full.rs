@@ -61,8 +61,11 @@ async fn writes_fail_while_it_is_full_and_work_again_with_no_restart() {
 #[tokio::test]
 async fn a_full_disk_is_noticed_before_a_revocation_meets_it() {
     let server = start();
-    limit_files(&server, Some(size(&server, "store/db")));
+    limit_files(&server, Some(size(&server, "store/db") + 20_000));
     eventually("health says so", async || !server.is_serving(ADMIN).await).await;
+    // What still fits is stored, and is no recovery.
+    write(&server.admin(), 1).await.unwrap();
+    assert!(!server.stderr().contains("written again"), "{}", server.stderr());
     limit_files(&server, None);
     eventually("it recovers", async || server.is_serving(ADMIN).await).await;
 }

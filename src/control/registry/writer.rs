@@ -130,7 +130,9 @@ impl Writer {
     }
 
     fn note_success(&self) {
-        if self.published.cannot_commit.swap(false, Ordering::Relaxed) {
+        // A small commit can fit into the last page of a file, on a disk that is still full.
+        if self.is_failing() && self.published.store.check_room().is_ok() {
+            self.published.cannot_commit.store(false, Ordering::Relaxed);
             tracing::info!("the store can be written again");
         }
     }
