@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fs::File, path::Path, sync::LazyLock};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use remit::{
     ErrorKind,
-    storage::store::{Commit, Head, Record, Store, sled::{Kept, Salvage, SledStore}},
+    storage::store::{
+        Commit, Head, Record, Store,
+        sled::{Kept, Salvage, SledStore},
+    },
 };
 use tempfile::TempDir;
 

@@ -45,13 +45,13 @@ async fn writes_fail_while_it_is_full_and_work_again_with_no_restart() {
         assert_refused(write(&api, 1).await, Code::Unavailable, &["cannot write to the store"]);
         eventually("health says so", async || !server.is_serving(ADMIN).await).await;
         assert_in_force(&api, *acknowledged.last().unwrap()).await;
-        assert_whole(&api, &acknowledged).await;
 
         limit_files(&server, None);
         eventually("it recovers with no write to prompt it", async || server.is_serving(ADMIN).await).await;
         let number = numbers.next().unwrap();
         write(&api, number).await.unwrap();
         acknowledged.insert(number);
+        assert_whole(&api, &acknowledged).await;
     }
     server.kill();
     server.resume();

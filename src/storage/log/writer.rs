@@ -83,22 +83,22 @@ impl Writer {
     }
 
     fn write_blocks(&mut self, entries: &mut Entries) -> Result<()> {
+        let block_bytes = BLOCK_BYTES.min(self.retention.segment_bytes as usize);
         let (mut index, mut records) = (entries.index.as_slice(), entries.bytes.as_slice());
         let mut result = Ok(());
-        while !index.is_empty() && result.is_ok() {
-            let (mut count, mut size) = (0, 0);
-            for entry in index {
-                (count, size) = (count + 1, size + entry.length as usize);
-                if size >= BLOCK_BYTES.min(self.retention.segment_bytes as usize) {
-                    break;
-                }
+        while !index.is_empty() {
+            let (count, size) = first_block(index, block_bytes);
+            let (block_index, later_index) = index.split_at(count);
+            let (block_records, later_records) = records.split_at(size);
+            result = self.write_block(block_index, block_records);
+            if result.is_err() {
+                break;
             }
-            let ((head, tail), (bytes, rest)) = (index.split_at(count), records.split_at(size));
-            result = self.write_block(head, bytes).map(|()| (index, records) = (tail, rest));
+            (index, records) = (later_index, later_records);
         }
-        let written = (entries.index.len() - index.len(), entries.bytes.len() - records.len());
-        entries.index.drain(..written.0);
-        entries.bytes.drain(..written.1);
+        let (written_count, written_bytes) = (entries.index.len() - index.len(), entries.bytes.len() - records.len());
+        entries.index.drain(..written_count);
+        entries.bytes.drain(..written_bytes);
         result
     }
 
@@ -167,4 +167,17 @@ impl Writer {
         }
         Ok(())
     }
+}
+
+/// How many of these records fill a block of about `block_bytes`, and their size.
+fn first_block(index: &[Entry], block_bytes: usize) -> (usize, usize) {
+    let (mut count, mut size) = (0, 0);
+    for entry in index {
+        count += 1;
+        size += entry.length as usize;
+        if size >= block_bytes {
+            break;
+        }
+    }
+    (count, size)
 }

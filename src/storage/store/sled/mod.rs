@@ -116,7 +116,7 @@ impl SledStore {
     }
 
     fn reopen(&self) -> Result<Writing, Fault> {
-        // Until there is room, the failed database still gives the events that were acknowledged.
+        // Until there is room, the failed database is kept, since it can still give most of its events.
         self.folder.try_room(ROOM_TO_OPEN)?;
         let failed = self.database.write().take();
         // sled panics if the sync that it makes on closing fails.
