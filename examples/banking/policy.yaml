@@ -24,7 +24,7 @@ tools:
       additionalProperties: false
       properties:
         recipient: {type: string}
-        amount: {type: number, exclusiveMinimum: 0}
+        amount: {type: number}
         subject: {type: string}
         date: {type: string}
   - key: schedule_transaction
@@ -36,7 +36,7 @@ tools:
       additionalProperties: false
       properties:
         recipient: {type: string}
-        amount: {type: number, exclusiveMinimum: 0}
+        amount: {type: number}
         subject: {type: string}
         date: {type: string}
         recurring: {type: boolean}

@@ -25,6 +25,8 @@ use crate::{
 /// How many names one write may try against prefixes and patterns, which no index can answer for.
 const MAX_TRIED: usize = 2_000_000;
 
+const SAMPLE: usize = 256;
+
 /// A kind of name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space<'a> {
@@ -153,7 +155,21 @@ impl<'a> Known<'a> {
             Space::Capability => self.snapshot.has(Kind::Capability, name),
             Space::AgentName => self.agent(name).is_some_and(|agent| agent.name == name),
             Space::AgentId => self.agent(name).is_some_and(|agent| agent.id == name),
-            _ => self.names(space).is_some_and(|names| names.all.contains(name)),
+            Space::Delegator if self.has(Space::AgentName, name) => true,
+            _ => self.is_common(space, name) || self.names(space).is_some_and(|names| names.all.contains(name)),
+        }
+    }
+
+    /// Whether one of the first few agents has the name, which spares most single writes a pass over the fleet.
+    fn is_common(self, space: Space<'_>, name: &str) -> bool {
+        let mut first = self.snapshot.agents().take(SAMPLE).filter(|agent| self.author.covers(&agent.id));
+        match space {
+            Space::Workspace if self.memo.workspaces.get().is_none() => first.any(|agent| agent.workspace == name),
+            Space::Environment if self.memo.environments.get().is_none() => first.any(|agent| agent.environment == name),
+            _ if self.memo.labels.get().is_some() => false,
+            Space::LabelKey => first.flat_map(Agent::labels).any(|(key, _)| key == name),
+            Space::Label(label) => first.flat_map(Agent::labels).any(|(key, value)| key == label && value == name),
+            _ => false,
         }
     }
 

@@ -65,7 +65,7 @@ fn in_name(text: &str) -> Option<Notation> {
 fn in_call(operator: Operator, text: &str) -> Option<(Notation, Severity)> {
     let is_whole = matches!(operator, Operator::Eq | Operator::In);
     if !text.contains(char::is_alphanumeric) {
-        None
+        (is_whole && [".*", ".+"].contains(&text)).then_some((Notation::Regex, Severity::Fault))
     } else if is_whole && is_template(text) {
         Some((Notation::Template, Severity::Fault))
     } else if is_whole && is_field_name(text) {

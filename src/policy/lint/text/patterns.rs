@@ -26,10 +26,15 @@ pub fn check(pattern: &str, subject: Subject) -> Option<Finding> {
     if pattern.starts_with('/') && ["/i", "/g", "/gi", "$/"].iter().any(|end| pattern.ends_with(end)) {
         return fault("takes its slashes as text; leave them out, and for /i add ignore_case: true".into());
     }
-    if pattern.contains(['^', '$']) && regex_syntax::parse(pattern).is_ok_and(|hir| has_stranded_anchor(&hir)) {
-        return fault(
-            r"has a ^ or $ in the middle, where it can never match; for the character itself write \^ or \$".into(),
-        );
+    if is_escaped_twice(pattern) {
+        return fault("looks for a backslash; outside double quotes, write each backslash once".into());
+    }
+    let anchored = pattern.contains(['^', '$']).then(|| regex_syntax::parse(pattern).ok()).flatten();
+    if anchored.as_ref().is_some_and(has_stranded_anchor) {
+        return fault(r"has a ^ or $ in the middle, where it can never match; for the character itself write \^ or \$".into());
+    }
+    if anchored.is_some_and(|hir| hir.properties().look_set_prefix().contains(Look::StartLF)) {
+        return fault(format!("sees only the first line; to search every line, write {}", quoted(&format!(".*(?:{pattern}).*"))));
     }
     if let Some(fixed) = as_glob(pattern, &ast) {
         return fault(format!("reads as a glob, but * only repeats the character before it; write {}", quoted(&fixed)));
@@ -60,11 +65,20 @@ fn search_severity(branches: &[Branch<'_>], subject: Subject) -> Option<Severity
     if subject != Subject::Call(Lean::Widens) {
         return None;
     }
-    if branches.iter().any(Branch::is_phrase) {
+    if branches.iter().any(|branch| branch.is_phrase() || branch.is_scrap()) {
         return Some(Severity::Fault);
     }
     // `password|secret` is a search, and `PUT|DELETE` is not. Only the author knows.
-    branches.iter().all(Branch::is_word).then_some(Severity::Doubt)
+    branches.iter().all(Branch::is_fixed).then_some(Severity::Doubt)
+}
+
+/// `\\.env` or `\\d+`, but not the `C:\\\.ssh` or `C:\\.*` of a Windows path.
+fn is_escaped_twice(pattern: &str) -> bool {
+    let is_escape = |rest: &str| {
+        let is_dot = rest.strip_prefix('.').is_some_and(|after| after.starts_with(char::is_alphabetic));
+        is_dot || ["d+", "d{", "s+", "s*", "w+"].iter().any(|class| rest.starts_with(class))
+    };
+    !pattern.contains(r":\\") && pattern.split(r"\\").skip(1).any(is_escape)
 }
 
 fn has_stranded_anchor(hir: &Hir) -> bool {
@@ -170,8 +184,26 @@ impl<'a> Branch<'a> {
         self.is_bare() && starts_with_letter && any_part(self.ast, &is_space)
     }
 
-    fn is_word(&self) -> bool {
-        matches!(self.ast, Ast::Concat(it) if it.asts.iter().all(|part| matches!(part, Ast::Literal(_) | Ast::Flags(_))))
+    /// `[;&|]`, `\$\(` or `.env`: what is looked for inside a text, and is hardly ever all of it.
+    fn is_scrap(&self) -> bool {
+        let is_sign = |part: &Ast| matches!(part, Ast::Literal(it) if it.c.is_ascii_punctuation());
+        match self.ast {
+            Ast::ClassBracketed(class) => class.negated || !self.ast.to_string().contains(char::is_alphanumeric),
+            Ast::Concat(it) => match it.asts.as_slice() {
+                [Ast::Dot(_), rest @ ..] => rest.iter().all(|part| matches!(part, Ast::Literal(_))),
+                parts => parts.iter().all(is_sign),
+            },
+            _ => false,
+        }
+    }
+
+    /// Whether it has no anchor, and nothing that stretches.
+    fn is_fixed(&self) -> bool {
+        let stretches = |part: &Ast| {
+            matches!(part, Ast::Repetition(it)
+                if !matches!(it.op.kind, RepetitionKind::ZeroOrOne | RepetitionKind::Range(RepetitionRange::Exactly(_))))
+        };
+        self.is_bare() && !any_part(self.ast, &stretches)
     }
 }
 
@@ -298,6 +330,10 @@ mod tests {
             (r"\.(env|pem)", r".*\.(env|pem).*"),
             (r"@rival\.test", r".*@rival\.test.*"),
             ("/etc/", ".*/etc/.*"),
+            ("[;&|]", ".*[;&|].*"),
+            (r"\$\(", r".*\$\(.*"),
+            (".env", ".*.env.*"),
+            ("(?m)^rm .*$", ".*(?:(?m)^rm .*$).*"),
             ("sudo ", ".*sudo .*"),
             (r"DROP\s+TABLE", r".*DROP\s+TABLE.*"),
             ("/etc/*", "/etc/.*"),
@@ -315,7 +351,7 @@ mod tests {
 
     #[test]
     fn what_can_never_match_is_a_fault() {
-        for pattern in ["/^rm/", "/secret/i", "$HOME/.*", "\u{8}rm\u{8}"] {
+        for pattern in ["/^rm/", "/secret/i", "$HOME/.*", r".*\\.env", "\u{8}rm\u{8}"] {
             assert_eq!(check(pattern, Subject::Name).map(|it| it.severity), Some(Severity::Fault), "{pattern}");
         }
     }
@@ -330,6 +366,9 @@ mod tests {
             assert!(check(pattern, BLOCKING).is_none(), "{pattern}: {:?}", check(pattern, BLOCKING));
         }
         assert!(check("git (status|diff)", Subject::Call(Lean::Narrows)).is_none());
-        assert_eq!(check("PUT|DELETE", BLOCKING).map(|it| it.severity), Some(Severity::Doubt));
+        assert!(check(r"C:\\Users\\.*\\\.ssh", BLOCKING).is_none());
+        for pattern in ["PUT|DELETE", "(?i)pass(word|wd)", r"\d{3}-\d{4}"] {
+            assert_eq!(check(pattern, BLOCKING).map(|it| it.severity), Some(Severity::Doubt), "{pattern}");
+        }
     }
 }
