@@ -165,7 +165,9 @@ impl<'a> Known<'a> {
         let mut first = self.snapshot.agents().take(SAMPLE).filter(|agent| self.author.covers(&agent.id));
         match space {
             Space::Workspace if self.memo.workspaces.get().is_none() => first.any(|agent| agent.workspace == name),
-            Space::Environment if self.memo.environments.get().is_none() => first.any(|agent| agent.environment == name),
+            Space::Environment if self.memo.environments.get().is_none() => {
+                first.any(|agent| agent.environment == name)
+            }
             _ if self.memo.labels.get().is_some() => false,
             Space::LabelKey => first.flat_map(Agent::labels).any(|(key, _)| key == name),
             Space::Label(label) => first.flat_map(Agent::labels).any(|(key, value)| key == label && value == name),

@@ -31,10 +31,15 @@ pub fn check(pattern: &str, subject: Subject) -> Option<Finding> {
     }
     let anchored = pattern.contains(['^', '$']).then(|| regex_syntax::parse(pattern).ok()).flatten();
     if anchored.as_ref().is_some_and(has_stranded_anchor) {
-        return fault(r"has a ^ or $ in the middle, where it can never match; for the character itself write \^ or \$".into());
+        return fault(
+            r"has a ^ or $ in the middle, where it can never match; for the character itself write \^ or \$".into(),
+        );
     }
     if anchored.is_some_and(|hir| hir.properties().look_set_prefix().contains(Look::StartLF)) {
-        return fault(format!("sees only the first line; to search every line, write {}", quoted(&format!(".*(?:{pattern}).*"))));
+        return fault(format!(
+            "sees only the first line; to search every line, write {}",
+            quoted(&format!(".*(?:{pattern}).*"))
+        ));
     }
     if let Some(fixed) = as_glob(pattern, &ast) {
         return fault(format!("reads as a glob, but * only repeats the character before it; write {}", quoted(&fixed)));
@@ -173,8 +178,7 @@ impl<'a> Branch<'a> {
         let is_cut_off = |edge: &Edge| edge.is_loose() && (edge.has(Piece::WordBoundary) || edge.has(Piece::Text(' ')));
         // `\.env`, `@rival\.test` and `/\.ssh/`.
         let is_fragment = start.has(Piece::Text('.')) || start.has(Piece::Text('@')) || end.has(Piece::Text('/'));
-        let is_root = matches!(self.ast, Ast::Literal(_));
-        is_half_anchored || is_cut_off(start) || is_cut_off(end) || self.is_bare() && is_fragment && !is_root
+        is_half_anchored || is_cut_off(start) || is_cut_off(end) || self.is_bare() && is_fragment
     }
 
     /// `rm -rf`, or `DROP\s+TABLE`: one more word gets past it.
@@ -360,8 +364,7 @@ mod tests {
     fn a_pattern_for_the_whole_text_passes() {
         let anchored = ["^abc$", "^$", "^(a|b)$", "^a$|^b$", r"^\.env$", r"\Arm -rf\z", "^rm( .*)?", r"^.*\.env$"];
         let open = [".*drop.*", r"(.*/)?\.env$", r"[\s\S]*x$", r"\s*rm .*", r"\..*", "a.*|b", "^rm .+"];
-        let shapes =
-            ["ord_[0-9]+", r"[\w.+-]{1,64}@shop\.test", "0*7", "(a|b)*7", "/a/[^/]+/?", "[A-Z]{2} [0-9]+", "/"];
+        let shapes = ["ord_[0-9]+", r"[\w.+-]{1,64}@shop\.test", "0*7", "(a|b)*7", "/a/[^/]+/?", "[A-Z]{2} [0-9]+"];
         for pattern in anchored.into_iter().chain(open).chain(shapes) {
             assert!(check(pattern, BLOCKING).is_none(), "{pattern}: {:?}", check(pattern, BLOCKING));
         }

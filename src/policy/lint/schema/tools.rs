@@ -1,0 +1,57 @@
+//! Which tools a condition can apply to.
+
+use crate::{
+    engine::{
+        Snapshot,
+        registry::{index::guard, tool::Tool},
+    },
+    model::{
+        condition::{
+            Condition, Test,
+            field::{Field, OpenField, Root, TextField},
+        },
+        truth::Truth,
+    },
+    policy::logic::for_tool,
+};
+
+pub fn as_argument(field: &Field) -> Option<&OpenField> {
+    match field {
+        Field::Open(open) if open.root == Root::Arguments => Some(open),
+        _ => None,
+    }
+}
+
+pub fn reads_arguments(when: &Condition) -> bool {
+    when.any_test(&|test| test.fields().any(|field| as_argument(field).is_some()))
+}
+
+pub fn is_tied_to_tools(when: &Condition) -> bool {
+    match when {
+        Condition::And(children) => children.iter().any(is_tied_to_tools),
+        Condition::Or(children) => children.iter().all(is_tied_to_tools),
+        Condition::Not(_) => false,
+        Condition::Test(Test { field, negated, .. }) => {
+            !negated && matches!(field, Field::Text(TextField::ToolKey | TextField::Capability | TextField::McpServer))
+        }
+    }
+}
+
+/// The tools that `when` can apply to, in order of key. If no tool has a schema, they do not matter.
+pub fn tools_of<'s>(when: &Condition, snapshot: &'s Snapshot) -> Vec<&'s Tool> {
+    let mut tools: Vec<_> = match guard(when) {
+        _ if snapshot.schemas == 0 => Vec::new(),
+        Some((TextField::ToolKey, test)) => {
+            test.comparison.texts().into_iter().filter_map(|key| snapshot.tool(key)).collect()
+        }
+        _ => snapshot.tools().collect(),
+    };
+    tools.retain(|tool| when.fold(&|test| for_tool(test, tool, snapshot)) != Truth::False);
+    tools.sort_by_key(|tool| &tool.key);
+    tools
+}
+
+/// Where the tool alone settles a group, nothing inside it matters for that tool.
+pub fn still_open<'s>(part: &Condition, tools: &[&'s Tool], snapshot: &Snapshot) -> Vec<&'s Tool> {
+    tools.iter().copied().filter(|tool| part.fold(&|test| for_tool(test, tool, snapshot)) == Truth::Unknown).collect()
+}
