@@ -42,7 +42,7 @@ pub struct Description {
     /// A SPIFFE id by which a mesh knows it. Repeat it for more
     #[arg(long = "identity", value_name = "ID")]
     identities: Vec<String>,
-    /// Block its calls unless they carry a passport
+    /// Block its calls unless they carry a passport. An agent that is given a key gets this anyway
     #[arg(long)]
     require_passport: bool,
     /// Block its calls unless they are under a delegation
@@ -53,11 +53,13 @@ pub struct Description {
 impl Description {
     fn into_agent(self, name: &str, public_key: Option<String>) -> Value {
         let labels: Map<_, _> = self.labels.into_iter().map(|(key, value)| (key, value.into())).collect();
+        // A key that calls need not use would prove nothing.
+        let require_passport = self.require_passport || public_key.is_some();
         json!({
             "name": name, "public_key": public_key, "labels": labels, "identities": self.identities,
             "capabilities": self.capabilities, "tools": self.tools,
             "workspace_id": self.workspace, "environment_id": self.environment,
-            "require_passport": self.require_passport, "require_delegation": self.require_delegation,
+            "require_passport": require_passport, "require_delegation": self.require_delegation,
         })
     }
 }
@@ -86,7 +88,7 @@ pub enum Agents {
         agent: String,
         /// The capability's id
         capability: String,
-        /// The grant's config, as JSON
+        /// The grant's config, as JSON. Left out, a config that it has already stays; {} clears that
         #[arg(long, value_name = "JSON", value_parser = json_or_yaml)]
         config: Option<Value>,
     },
@@ -104,6 +106,14 @@ impl Agents {
         match self {
             Self::Create { name, public_key_file, description } => {
                 let public_key = public_key_file.as_deref().map(read_text).transpose()?;
+                if let Some(path) =
+                    public_key_file.filter(|_| public_key.as_ref().is_some_and(|it| it.trim().is_empty()))
+                {
+                    return Err(Error::invalid(
+                        path.display().to_string(),
+                        "is empty; it must hold an Ed25519 public key",
+                    ));
+                }
                 AGENT.create(remote, description.into_agent(&name, public_key)).await
             }
             Self::Common(command) => AGENT.run(remote, command).await,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     entries::{Common, Noun, Target},
-    remote::Remote,
+    remote::{Remote, set, without_unset},
     storage::Location,
     table::cell,
     values::{future_time, json_or_yaml},
@@ -94,7 +94,7 @@ pub enum Delegations {
         /// A condition that must be true of every call, as JSON or YAML
         #[arg(long, value_name = "CONDITION", value_parser = json_or_yaml)]
         constraints: Option<Value>,
-        /// When it ends, as a span such as 8h or as a time
+        /// When it ends, as a span such as 8h or as a time: in 366 days at most
         #[arg(long, value_name = "WHEN", value_parser = future_time)]
         expires: String,
     },
@@ -112,7 +112,17 @@ impl Delegations {
                     "delegate": to, "delegator_agent": from_agent, "delegator_person": from_person, "parent_id": parent,
                     "capabilities": capabilities, "tools": tools, "expires_at": expires,
                 });
-                constraints.into_iter().for_each(|it| super::remote::set(&mut delegation, "constraints", it));
+                // Null is what a blank or commented-out condition reads as, and must not pass for no constraints.
+                match constraints {
+                    Some(Value::Null) => {
+                        return Err(Error::invalid(
+                            "--constraints",
+                            "is empty; write a condition, or leave the flag out",
+                        ));
+                    }
+                    Some(condition) => set(&mut delegation, "constraints", condition),
+                    None => {}
+                }
                 DELEGATION.create(remote, delegation).await
             }
             Self::Common(command) => DELEGATION.run(remote, command).await,
@@ -160,7 +170,7 @@ async fn create_key_file(remote: &Remote, key: Value, path: &Path) -> Result<()>
     }
     // Finds a path that cannot be written before there is a secret to lose.
     files::write_private(path, b"")?;
-    let created = remote.call("CreateApiKey", &json!({KEY.field: key})).await;
+    let created = remote.call("CreateApiKey", &json!({KEY.field: without_unset(key)})).await;
     let mut reply = created.inspect_err(|_| drop(fs::remove_file(path)))?;
     files::write_private(path, format!("{}\n", cell(&reply, "secret")).as_bytes())?;
     reply.as_object_mut().map(|fields| fields.shift_remove("secret"));

@@ -6,9 +6,10 @@ use prost_reflect::Kind;
 use serde_json::{Map, Value, json};
 
 use super::{
-    remote::Remote,
+    output,
+    remote::{Remote, without_unset},
     table::{self, Columns},
-    values::{json_or_yaml, pair, read_text},
+    values::{future_time, json_or_yaml, pair, read_text},
 };
 use crate::{
     formats::bundle_file::parse,
@@ -29,7 +30,7 @@ pub struct Noun {
 pub enum Common {
     /// List them
     List {
-        /// Show only those whose field has this value, as in status=ACTIVE or labels.team=ops
+        /// Show only those whose field has this value, as in status=ACTIVE or labels.team=ops. Agents also have can_call=TOOL
         #[arg(long, value_name = "FIELD=VALUE", value_parser = pair)]
         filter: Vec<(String, String)>,
         /// Show at most this many
@@ -70,7 +71,7 @@ impl Noun {
     pub async fn run(&self, remote: &Remote, command: Common) -> Result<()> {
         match command {
             Common::List { filter, limit } => {
-                let filter: Map<_, _> = filter.into_iter().map(|(field, value)| (field, value.into())).collect();
+                let filter = self.filter(filter)?;
                 let limit = limit.map_or(usize::MAX, usize::from);
                 remote.list(&format!("List{}", self.names.1), json!({"filter": filter}), limit, self.columns).await
             }
@@ -82,10 +83,25 @@ impl Noun {
         }
     }
 
+    fn filter(&self, pairs: Vec<(String, String)>) -> Result<Map<String, Value>> {
+        let mut filter = Map::new();
+        for (field, value) in pairs {
+            if self.field == "agent" && field == "tools" {
+                let note =
+                    "these agents are authorized, but may be suspended or lack the capability; for who can call it";
+                output::note("note", format_args!("{note}, use --filter can_call={value}"));
+            }
+            if filter.insert(field.clone(), value.into()).is_some() {
+                return Err(Error::invalid("--filter", format!("names {field} twice; give each field one value")));
+            }
+        }
+        Ok(filter)
+    }
+
     pub async fn create(&self, remote: &Remote, item: Value) -> Result<()> {
         let name = |reply: &Value| table::cell(reply, self.columns.first().unwrap_or(&"id"));
         let done = |reply: &Value| format!("Created the {} {}", self.word(), name(reply));
-        remote.write(&format!("Create{}", self.names.0), json!({self.field: item}), done).await
+        remote.write(&format!("Create{}", self.names.0), json!({self.field: without_unset(item)}), done).await
     }
 
     pub async fn put(&self, remote: &Remote, file: &Path) -> Result<()> {
@@ -147,13 +163,48 @@ fn assign(object: &mut Map<String, Value>, kind: &Kind, path: &str, text: &str) 
         let inner = object.entry(field.name()).or_insert(json!({})).as_object_mut();
         return assign(inner.ok_or("is also given whole")?, &field.kind(), rest, text);
     }
+    // The mask names the field, so leaving it out clears it.
+    if text.is_empty() {
+        return Ok(());
+    }
     let value = match field.kind() {
-        _ if text.is_empty() => return Ok(()),
-        _ if field.is_list() && !text.starts_with('[') => text.split(',').map(str::trim).collect(),
-        Kind::Message(inner) if inner.name() != "Timestamp" => json_or_yaml(text)?,
-        _ if field.is_list() => json_or_yaml(text)?,
+        Kind::String if field.is_list() => text_list(text)?,
+        Kind::Message(_) if field.is_list() && !text.starts_with('[') => text_list(text)?,
+        Kind::Message(inner) if inner.name() == "Timestamp" => future_time(text)?.into(),
+        Kind::Message(_) => json_or_yaml(text)?,
         _ => text.into(),
     };
-    object.insert(field.name().into(), value);
+    if !value.as_array().is_some_and(Vec::is_empty) {
+        object.insert(field.name().into(), value);
+    }
     Ok(())
+}
+
+/// `a, b` or `[a, b]`. Only a list with quotes in it is read as YAML, in which `*` and `*.shop.test` would be aliases.
+fn text_list(text: &str) -> Result<Value, String> {
+    let inside = match text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(inside) if inside.contains(['"', '\'']) => return json_or_yaml(text),
+        Some(inside) => inside,
+        None if text.starts_with('[') && !text.contains(']') => return Err("has a [ with no ] at its end".into()),
+        None => text,
+    };
+    Ok(inside.split(',').map(str::trim).filter(|item| !item.is_empty()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::text_list;
+
+    #[test]
+    fn a_list_of_texts_needs_no_quotes() {
+        assert_eq!(text_list("[*]"), Ok(json!(["*"])));
+        assert_eq!(text_list("*"), Ok(json!(["*"])));
+        assert_eq!(text_list("[*.a.test, 10.0.0.0/8,]"), Ok(json!(["*.a.test", "10.0.0.0/8"])));
+        assert_eq!(text_list("[items[any].url, 1]"), Ok(json!(["items[any].url", "1"])));
+        assert_eq!(text_list(r#"["a,b", c]"#), Ok(json!(["a,b", "c"])));
+        assert_eq!(text_list("[ ]"), Ok(json!([])));
+        assert!(text_list("[a, b").is_err());
+    }
 }

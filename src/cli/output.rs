@@ -45,6 +45,15 @@ pub fn note(label: &str, text: impl Display) {
     let _ = writeln!(io::stderr(), "{label}: {}", printable(&text.to_string()));
 }
 
+/// Prints what a write's reply says it widened, if anything.
+pub fn widens(ways: &[impl AsRef<str>]) -> Result<()> {
+    if ways.is_empty() {
+        return Ok(());
+    }
+    line("What widens:")?;
+    lines(ways.iter().map(|way| format!("  {}", way.as_ref())))
+}
+
 impl Output {
     /// Prints a whole value: as YAML for people.
     pub fn value(self, value: &Value) -> Result<()> {

@@ -47,7 +47,7 @@ impl Remote {
             .unwrap_or_else(|| Err(Error::unavailable("the server did not reply")))
     }
 
-    /// Makes a write, and prints its warnings and what `done` says of its reply.
+    /// Makes a write, and prints its warnings, what it widens, and what `done` says of its reply.
     pub async fn write(&self, name: &str, request: Value, done: impl FnOnce(&Value) -> String) -> Result<()> {
         self.report(self.call(name, &request).await?, done)
     }
@@ -56,8 +56,10 @@ impl Remote {
         if self.output == Output::Json {
             return output::json(&reply);
         }
-        let warnings = reply.get("warnings").and_then(Value::as_array).into_iter().flatten();
-        warnings.filter_map(Value::as_str).for_each(|warning| output::note("warning", warning));
+        for warning in texts(&reply, "warnings") {
+            output::note("warning", warning);
+        }
+        output::widens(&texts(&reply, "widens"))?;
         output::line(format_args!("{} (revision {}).", done(&reply), table::cell(&reply, "revision")))?;
         let secret = reply.get("secret").and_then(Value::as_str);
         secret.map_or(Ok(()), |secret| output::line(format_args!("Its secret, shown only this once: {secret}")))
@@ -128,4 +130,17 @@ pub fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
 
 pub fn items(page: &Value) -> &[Value] {
     page.get("items").and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+/// A reply's list of texts.
+pub fn texts<'r>(reply: &'r Value, field: &str) -> Vec<&'r str> {
+    reply.get(field).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+/// An entry without the fields whose flags were not given. Sent empty, some of them would be refused.
+pub fn without_unset(mut entry: Value) -> Value {
+    if let Some(fields) = entry.as_object_mut() {
+        fields.retain(|_, value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty));
+    }
+    entry
 }

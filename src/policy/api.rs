@@ -30,6 +30,9 @@ pub trait Api: Sized {
 pub trait Reply: Message + Default + Clone + 'static {
     fn stamp(&mut self, revision: u64, warnings: Vec<String>);
 
+    /// Says how the write widened access.
+    fn set_widens(&mut self, widens: Vec<String>);
+
     /// Removes what is shown only once.
     fn forget_secrets(&mut self) {}
 }
@@ -39,6 +42,10 @@ macro_rules! replies {
         impl Reply for pb::$reply {
             fn stamp(&mut self, revision: u64, warnings: Vec<String>) {
                 (self.revision, self.warnings) = (revision, warnings);
+            }
+
+            fn set_widens(&mut self, widens: Vec<String>) {
+                self.widens = widens;
             }
 
             $(fn forget_secrets(&mut self) {
@@ -73,7 +80,22 @@ macro_rules! api {
     )*};
 }
 
-replies!(WriteReply, ApplyReply, SyncMcpToolsReply, ApproveMcpToolsReply, ApprovalReply, MarksReply);
+replies!(WriteReply, ApplyReply, SyncMcpToolsReply, ApproveMcpToolsReply);
+
+/// These answer changes to the ledger, which leave the registry as it is.
+macro_rules! ledger_replies {
+    ($($reply:ident),*) => {$(
+        impl Reply for pb::$reply {
+            fn stamp(&mut self, revision: u64, warnings: Vec<String>) {
+                (self.revision, self.warnings) = (revision, warnings);
+            }
+
+            fn set_widens(&mut self, _widens: Vec<String>) {}
+        }
+    )*};
+}
+
+ledger_replies!(ApprovalReply, MarksReply);
 
 api! {
     Capability { capability, CapabilityRequest, CapabilityReply, CapabilityList }

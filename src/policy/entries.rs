@@ -3,13 +3,16 @@
 use super::{
     api::{Edit, required},
     kinds::{Managed, capability},
-    lint, mask,
+    lint, mask, omissions,
     transaction::{Transaction, check_version},
 };
 use crate::model::{
     Error, ErrorKind, Result, pb,
     report::Placed,
-    schema::{self, resource::Kind},
+    schema::{
+        self,
+        resource::{Item, Kind},
+    },
     text::quoted,
 };
 
@@ -47,6 +50,7 @@ pub fn put<T: Managed>(transaction: &mut Transaction<'_>, request: T::Request) -
 pub fn update<T: Managed>(transaction: &mut Transaction<'_>, request: T::Request) -> Result<T::Reply> {
     let Edit { item, id, mask, if_version } = T::edit(request);
     let values = if mask.is_some() { item.unwrap_or_default() } else { required(item)? };
+    let mask = mask.filter(|mask| !mask.paths.is_empty());
     let named = [id.as_str(), values.id(), values.key()].into_iter().find(|it| !it.is_empty());
     let existing: T = transaction.find("id", named.unwrap_or_default())?;
     check_version("if_version", if_version, existing.version())?;
@@ -54,6 +58,12 @@ pub fn update<T: Managed>(transaction: &mut Transaction<'_>, request: T::Request
     if item.key() != existing.key() {
         return Err(Error::invalid(key_place::<T>(), "never changes; create a new one instead"));
     }
+    let (before, after): (Item, Item) = (existing.into(), item.clone().into());
+    if mask.is_none() {
+        omissions::check_unsent_lists(&before, &values.into(), &after, transaction);
+    }
+    transaction.at(T::FIELD, |transaction| omissions::refuse_emptied_bounds(&before, &after, transaction));
+    transaction.report.result()?;
     Ok(save(transaction, item))
 }
 

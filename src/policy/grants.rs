@@ -1,10 +1,13 @@
 //! Giving an agent capabilities and tools, and taking them away.
 
 use super::{
-    kinds::Api,
+    kinds::{Api, session},
     transaction::{Transaction, check_version},
 };
-use crate::model::{Error, ErrorKind, Result, pb, text::quoted};
+use crate::{
+    engine::{Call, Snapshot, subject::Subject},
+    model::{Error, ErrorKind, Result, pb, text::quoted, time::Millis},
+};
 
 fn agent_to_change(transaction: &Transaction<'_>, agent: &str, if_version: Option<u64>) -> Result<pb::Agent> {
     let agent: pb::Agent = transaction.find("agent", agent)?;
@@ -17,6 +20,8 @@ pub fn grant(transaction: &mut Transaction<'_>, request: pb::GrantRequest) -> Re
     let grant = request.capability.filter(|grant| !grant.r#ref.is_empty());
     let grant = grant.ok_or_else(|| Error::invalid("capability.ref", "is required"))?;
     match agent.capabilities.iter_mut().find(|held| held.r#ref == transaction.draft.capability_id(&grant.r#ref)) {
+        // A repeated grant keeps the config that bounds it. `{}` clears that.
+        Some(_) if grant.config.is_none() && grant.config_json.is_empty() => {}
         Some(held) => *held = grant,
         None => agent.capabilities.push(grant),
     }
@@ -26,6 +31,7 @@ pub fn grant(transaction: &mut Transaction<'_>, request: pb::GrantRequest) -> Re
 pub fn revoke(transaction: &mut Transaction<'_>, request: pb::RevokeCapabilityRequest) -> Result<pb::AgentReply> {
     let mut agent = agent_to_change(transaction, &request.agent, request.if_version)?;
     let id = transaction.find::<pb::Capability>("capability", &request.capability)?.id;
+    let was_granted = agent.capabilities.iter().any(|grant| grant.r#ref == id);
     agent.capabilities.retain(|grant| grant.r#ref != id);
     let agent = transaction.save(agent);
     let draft = &transaction.draft;
@@ -37,6 +43,10 @@ pub fn revoke(transaction: &mut Transaction<'_>, request: pb::RevokeCapabilityRe
     if let Some(other) = needed_by {
         let message = format!("{} needs {}; revoke that first", quoted(draft.symbols.name(other)), quoted(&id));
         return Err(Error::new(ErrorKind::Precondition, "capability", message));
+    }
+    // Saving the agent has warned of what it lost, but a session may be the only holder.
+    if !was_granted && let Some(symbol) = draft.symbols.find(&id) {
+        session::warn_of_holders("capability", &agent.id, &[symbol], transaction);
     }
     Ok(agent.reply())
 }
@@ -69,4 +79,15 @@ pub fn add_if_missing(grants: &mut Vec<pb::Grant>, id: String) {
     if !grants.iter().any(|grant| grant.r#ref == id) {
         grants.push(pb::Grant { r#ref: id, ..Default::default() });
     }
+}
+
+/// Whether an agent gets as far as the rules with a tool, by itself or in one of its live sessions.
+pub fn can_call(snapshot: &Snapshot, agent: &str, tool: &str, now: Millis) -> bool {
+    let Some((agent, tool)) = snapshot.agent(agent).zip(snapshot.tool(tool)) else { return false };
+    let can_in = |session_id: &str| {
+        let call = Call { session_id, ..Call::default() };
+        Subject::in_good_standing(snapshot, agent, &call, now).is_ok_and(|subject| subject.may_call(tool).is_ok())
+    };
+    agent.tools.contains(tool.symbol)
+        && (can_in("") || session::live(snapshot, &agent.id, now).iter().any(|session| can_in(&session.id)))
 }

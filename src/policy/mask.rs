@@ -11,27 +11,58 @@ use crate::model::{
 
 /// `existing` with the masked fields of `values`. With no mask, those are the fields that `values` sets.
 pub fn merge<T: Stored>(existing: &T, values: &T, mask: Option<&FieldMask>) -> Result<T> {
-    let renames = !["", existing.key()].contains(&values.key());
-    let (mut merged, values) = (schema::to_dynamic(existing)?, schema::to_dynamic(values)?);
+    let (mut merged, given) = (schema::to_dynamic(existing)?, schema::to_dynamic(values)?);
     let paths = match mask {
-        Some(mask) if !mask.paths.is_empty() => mask.paths.clone(),
-        _ => values.fields().map(|(field, _)| field.name().to_owned()).collect(),
+        Some(mask) => mask.paths.clone(),
+        // Only Remit sets a version, so this is a whole entry that was read, edited and sent back.
+        None if values.version() != 0 => paths_of_whole(&merged, &given)?,
+        None => paths_of_part(&given),
     };
     // Protobuf cannot tell an empty list from a field left out, and `tools: []` must not silently revoke nothing.
-    if mask.is_none_or(|mask| mask.paths.is_empty())
-        && !renames
-        && paths.iter().all(|path| ["id", T::KEY_FIELD].contains(&path.as_str()))
-    {
-        return Err(Error::invalid(
-            "update_mask",
-            "is needed: the update sets no field, and only a mask can clear one",
-        ));
+    // An attempt to rename has a refusal of its own.
+    let renames = !["", existing.key()].contains(&values.key());
+    if mask.is_none() && !renames && paths.iter().all(|path| ["id", T::KEY_FIELD].contains(&path.as_str())) {
+        let message = "is needed: the update sets no field, and only a mask can clear one";
+        return Err(Error::invalid("update_mask", message));
     }
     for (index, path) in paths.iter().enumerate() {
-        copy(&mut merged, &values, path)
+        copy(&mut merged, &given, path)
             .map_err(|fault| Error::invalid(format!("update_mask.paths[{index}]"), fault))?;
     }
     schema::from_dynamic(&merged)
+}
+
+/// Each field that is set, and each key of a map, so that setting one label keeps the others.
+fn paths_of_part(given: &DynamicMessage) -> Vec<String> {
+    let mut paths = Vec::new();
+    for (field, value) in given.fields() {
+        match value.as_map() {
+            Some(map) => {
+                paths.extend(map.keys().filter_map(MapKey::as_str).map(|key| format!("{}.{key}", field.name())))
+            }
+            None => paths.push(field.name().to_owned()),
+        }
+    }
+    paths
+}
+
+/// Each field that is set. One that the caller has emptied would be kept, so that is refused.
+fn paths_of_whole(stored: &DynamicMessage, given: &DynamicMessage) -> Result<Vec<String>> {
+    let mut emptied = Vec::new();
+    for (field, _) in stored.fields() {
+        if !given.has_field(&field) && !schema::is_marked(&field, "output_only") {
+            emptied.push(field.name().to_owned());
+        }
+    }
+    if !emptied.is_empty() {
+        let message = format!(
+            "is needed: the update has a version, as a whole entry does, but no {}; name in the mask each field to \
+             change or clear, as in {{\"paths\": {emptied:?}}}",
+            emptied.join(" or ")
+        );
+        return Err(Error::invalid("update_mask", message));
+    }
+    Ok(given.fields().map(|(field, _)| field.name().to_owned()).collect())
 }
 
 /// The mask for the JSON body of a PATCH of a `message`: each field that the body gives. A map is merged key by key,

@@ -1,7 +1,10 @@
 //! Changing a policy, with no I/O.
 //!
-//! Every write is a [`transaction`] on a private copy of the snapshot. The [`scopes`] that it needs are worked out
-//! afterwards, from what it changed, so no operation can skip a check.
+//! Every write is a [`transaction`] on a private copy of the snapshot. What it widens ([`widening`]) and the [`scopes`]
+//! that it needs are worked out afterwards, from what it changed, so no operation can skip a check.
+//!
+//! The operations (`entries`, `grants`, `mcp`, `bundle`, `signing`) use `kinds`, which uses `transaction`, which uses
+//! `scopes` and `widening`, which read only `change` and the two snapshots.
 
 pub mod api;
 pub mod bundle;
@@ -9,11 +12,13 @@ pub mod change;
 pub mod entries;
 pub mod explain;
 pub mod grants;
+mod in_use;
 pub mod kinds;
 pub mod lint;
 pub mod logic;
 pub mod mask;
 pub mod mcp;
+mod omissions;
 pub mod scopes;
 pub mod signing;
 pub mod transaction;

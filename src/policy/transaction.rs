@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 pub use super::change::Change;
-use super::{api::Api, scopes, warnings};
+use super::{api::Api, scopes, warnings, widening};
 use crate::{
     engine::{Snapshot, registry::api_key::ApiKey},
     model::{
@@ -49,7 +49,10 @@ pub struct Transaction<'a> {
     /// What lint has gathered from the draft.
     pub lint: super::lint::Memo,
     changes: Vec<Change>,
+    /// Where each changed thing is in `changes`.
     positions: HashMap<(Kind, String), usize>,
+    /// Whether the `widenings` of `changes` are up to date.
+    is_examined: bool,
 }
 
 /// A valid, authorized write that has not been committed.
@@ -77,8 +80,12 @@ impl<'a> Transaction<'a> {
     ) -> Result<(T, Outcome)> {
         let mut transaction = Self::begin(base, actor, now);
         let value = operation(&mut transaction)?;
+        transaction.examine();
         let mut outcome = transaction.finish()?;
-        scopes::check(actor, base, &outcome.snapshot, &mut outcome.changes)?;
+        scopes::check(actor, base, &outcome.snapshot, &outcome.changes)?;
+        for change in &mut outcome.changes {
+            change.flag_widenings();
+        }
         Ok((value, outcome))
     }
 
@@ -109,6 +116,7 @@ impl<'a> Transaction<'a> {
             lint: Default::default(),
             changes: Vec::new(),
             positions: HashMap::default(),
+            is_examined: false,
         }
     }
 
@@ -121,7 +129,16 @@ impl<'a> Transaction<'a> {
 
     /// Each way in which the changes so far widen access, for a reply or a log.
     pub fn widens(&mut self) -> Vec<String> {
-        super::widening::loosened(self.base, &self.draft, &self.changes)
+        self.examine();
+        widening::for_reply(&self.changes)
+    }
+
+    fn examine(&mut self) {
+        // A write with a fault is never committed, and its draft may not hold together.
+        if !self.is_examined && self.report.error_count() == 0 {
+            widening::examine(self.base, &self.draft, self.now, &mut self.changes);
+            self.is_examined = true;
+        }
     }
 
     /// "; did you mean ...?", or nothing.
@@ -131,7 +148,9 @@ impl<'a> Transaction<'a> {
 
     /// Adds a flag to the audit event of each change so far.
     pub fn flag_changes(&mut self, flag: &str) {
-        self.changes.iter_mut().for_each(|change| change.flags.push(flag.into()));
+        for change in &mut self.changes {
+            change.flags.push(flag.into());
+        }
     }
 
     pub fn changes(&self) -> &[Change] {
@@ -190,22 +209,19 @@ impl<'a> Transaction<'a> {
     }
 
     fn record(&mut self, kind: Kind, key: &str, after: Option<Item>, implied: bool) {
-        let position = *self.positions.entry((kind, key.to_owned())).or_insert(self.changes.len());
-        match self.changes.get_mut(position) {
-            Some(change) => (change.after, change.implied) = (after, change.implied && implied),
-            None => {
-                let before = self.base.records.item(kind, key);
-                self.changes.push(Change {
-                    kind,
-                    key: key.to_owned(),
-                    before,
-                    after,
-                    implied,
-                    flags: Vec::new(),
-                    widens: Vec::new(),
-                });
-            }
+        // A receipt is stored after the reply that it holds has been made, and bears on nothing.
+        if kind != Kind::Receipt {
+            self.is_examined = false;
         }
+        let position = *self.positions.entry((kind, key.to_owned())).or_insert(self.changes.len());
+        if let Some(change) = self.changes.get_mut(position) {
+            change.after = after;
+            change.implied &= implied;
+            return;
+        }
+        let before = self.base.records.item(kind, key);
+        let (key, flags, widenings) = (key.to_owned(), Vec::new(), Vec::new());
+        self.changes.push(Change { kind, key, before, after, implied, flags, widenings, widens: Vec::new() });
     }
 }
 

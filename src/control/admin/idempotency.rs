@@ -40,6 +40,11 @@ impl Control {
         receipt: Option<pb::Receipt>,
         run: impl FnOnce(&mut Transaction<'_>) -> Result<R> + Send + 'static,
     ) -> Result<(R, bool)> {
+        let run = move |transaction: &mut Transaction<'_>| {
+            let mut reply = run(transaction)?;
+            reply.set_widens(transaction.widens());
+            Ok(reply)
+        };
         let written = self.registry.write(caller, move |transaction| match receipt {
             Some(receipt) => once(transaction, receipt, run),
             None => run(transaction).map(|reply| (reply, false)),

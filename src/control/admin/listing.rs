@@ -4,11 +4,23 @@ use prost::Message;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, Value};
 
 use crate::{
+    clock::now,
     control::{Caller, Control},
-    model::{Error, Result, names::scope::Scope, pb, schema, text},
-    policy::{kinds::Managed, transaction::is_visible},
+    model::{
+        Error, Result,
+        names::scope::Scope,
+        pb,
+        schema::{self, resource::Kind as StoredKind},
+        text,
+    },
+    policy::{
+        grants,
+        transaction::{Managed, find, is_visible},
+    },
 };
 
+/// A filter on agents that is no field: `tools` says only who is authorized.
+const CAN_CALL: &str = "can_call";
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 /// Clients refuse replies over 4 MiB by default.
@@ -46,9 +58,11 @@ pub fn key_in(page_token: &str) -> Result<String> {
     hex::decode(page_token).ok().and_then(|key| String::from_utf8(key).ok()).ok_or_else(bad_token)
 }
 
-pub fn list<T: Managed>(control: &Control, caller: &Caller, request: pb::ListRequest) -> Result<T::List> {
+pub fn list<T: Managed>(control: &Control, caller: &Caller, mut request: pb::ListRequest) -> Result<T::List> {
     let snapshot = control.read(caller, Scope::AdminRead)?;
     let after = key_in(&request.page_token)?;
+    let can_call = if T::KIND == StoredKind::Agent { request.filter.remove(CAN_CALL) } else { None };
+    let tool = can_call.map(|tool| find::<pb::Tool>(&snapshot, &caller.key, "filter.can_call", &tool)).transpose()?;
     let filters = request.filter.iter().map(|(path, wanted)| {
         let wanted = match path.as_str() {
             "agent_id" | "agents" | "delegate" | "delegator_agent" => {
@@ -59,16 +73,24 @@ pub fn list<T: Managed>(control: &Control, caller: &Caller, request: pb::ListReq
         Filter::parse(&schema::descriptor::<T>(), path, wanted).map_err(|fault| Error::invalid("filter", fault))
     });
     let filters = filters.collect::<Result<Vec<_>>>()?;
+    let now = now();
     let passes = |item: &T| {
         let matches = |item: DynamicMessage| filters.iter().all(|filter| filter.matches(&item));
-        is_visible(&caller.key, item) && (filters.is_empty() || schema::to_dynamic(item).is_ok_and(matches))
+        is_visible(&caller.key, item)
+            && tool.as_ref().is_none_or(|tool| grants::can_call(&snapshot, item.key(), &tool.key, now))
+            // As redacted, so that a filter cannot test guesses at a secret.
+            && (filters.is_empty() || schema::to_dynamic(&item.clone().redacted()).is_ok_and(matches))
     };
-    let total = match filters.is_empty() && caller.key.agents.is_empty() {
+    let total = match filters.is_empty() && tool.is_none() && caller.key.agents.is_empty() {
         true => snapshot.records.count(T::KIND),
         false => snapshot.records.all().filter(passes).count(),
     };
     let mut page = Page::new(request.page_size);
-    snapshot.records.after(&after).filter(passes).take(total).all(|item| page.offer(item.redacted()));
+    for item in snapshot.records.after(&after).filter(passes).take(total) {
+        if !page.offer(item.redacted()) {
+            break;
+        }
+    }
     let token = page.items.last().filter(|_| page.is_followed).map(|last| hex::encode(last.key()));
     Ok(T::list(page.items, total as u32, token.unwrap_or_default()))
 }

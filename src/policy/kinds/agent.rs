@@ -1,8 +1,8 @@
 //! Agents.
 
-use super::{Managed, dedup, grant, settle};
+use super::{Managed, dedup, grant, session, settle};
 use crate::{
-    engine::Snapshot,
+    engine::{Snapshot, registry::symbols::Symbol},
     model::{
         ErrorKind, keys,
         names::{ids, scope::Scope},
@@ -46,6 +46,10 @@ impl Managed for pb::Agent {
 
     fn link(&self, transaction: &mut Transaction<'_>) {
         grant::link(&self.capabilities, transaction);
+        let lost = lost_capabilities(&self.name, transaction.base, &transaction.draft);
+        if !lost.is_empty() {
+            session::warn_of_holders("capabilities", &self.id, &lost, transaction);
+        }
         for identity in &self.identities {
             if let Some(other) = transaction.draft.identities.on(identity).find(|name| *name != self.name) {
                 let message = format!("{} already belongs to the agent {}", quoted(identity), quoted(other));
@@ -80,8 +84,21 @@ impl Managed for pb::Agent {
     }
 }
 
+/// What an agent held before this write and does not now, dependencies included.
+fn lost_capabilities(name: &str, base: &Snapshot, draft: &Snapshot) -> Vec<Symbol> {
+    let Some((before, after)) = base.agent(name).zip(draft.agent(name)) else { return Vec::new() };
+    let dropped = before.grants.in_order.iter().copied().filter(|it| !after.grants.selected.contains(*it));
+    let mut lost = base.catalog.closure(dropped);
+    lost.retain(|lost| draft.catalog.provider(*lost, |it| after.grants.selected.contains(it)).is_none());
+    lost
+}
+
 fn prepare_identity(agent: &mut pb::Agent, existing: Option<&pb::Agent>, transaction: &mut Transaction<'_>) {
     let report = &mut transaction.report;
+    let gets_first_key = !agent.public_key.is_empty() && existing.is_none_or(|it| it.public_key.is_empty());
+    if gets_first_key && agent.require_passport.is_none() {
+        report.note("public_key", "proves nothing until the agent has require_passport: true");
+    }
     agent.require_passport.take_if(|required| !*required);
     agent.require_delegation.take_if(|required| !*required);
     if !agent.public_key.is_empty() {

@@ -1,10 +1,15 @@
 //! Delegations.
 
-use super::{Managed, capability, check_expiry, dedup, pin_agent, refuse_change, rule::check_depth};
+use std::time::Duration;
+
+use super::{Managed, capability, check_expiry, dedup, pin_agent, refuse_change, rule::check_condition};
 use crate::{
     engine::{
         Call,
-        registry::delegation::{MAX_CHAIN, chain},
+        registry::{
+            api_key::ApiKey,
+            delegation::{MAX_CHAIN, chain},
+        },
         subject::Subject,
     },
     model::{
@@ -14,9 +19,12 @@ use crate::{
         report::Placed,
         schema::resource::Kind,
         text::quoted,
+        time::Millis,
     },
     policy::{lint, transaction::Transaction},
 };
+
+const MAX_LIFETIME_DAYS: u64 = 366;
 
 impl Managed for pb::Delegation {
     const WRITERS: &'static [Scope] = &[Scope::SessionManage];
@@ -25,19 +33,21 @@ impl Managed for pb::Delegation {
         self.id = existing.map_or_else(|| ids::generate(ids::DELEGATION, transaction.now), |it| it.id.clone());
         pin_agent("delegate", &mut self.delegate, transaction);
         prepare_delegator(self, transaction);
-        let fixed =
-            |it: &Self| [&it.delegate, &it.delegator_agent, &it.delegator_person, &it.parent_id].map(String::clone);
-        let before = existing.map(fixed);
-        for (index, (field, after)) in
-            ["delegate", "delegator_agent", "delegator_person", "parent_id"].iter().zip(fixed(self)).enumerate()
-        {
-            refuse_change(field, before.as_ref().and_then(|before| before.get(index)), &after, transaction);
-        }
+        refuse_change("delegate", existing.map(|it| &it.delegate), &self.delegate, transaction);
+        refuse_change("delegator_agent", existing.map(|it| &it.delegator_agent), &self.delegator_agent, transaction);
+        refuse_change("delegator_person", existing.map(|it| &it.delegator_person), &self.delegator_person, transaction);
+        refuse_change("parent_id", existing.map(|it| &it.parent_id), &self.parent_id, transaction);
         if self.expires_at.is_none() {
             transaction.report.error("expires_at", "is required: a delegation is for a bounded time");
         }
         check_expiry(existing.and_then(|it| it.expires_at), self.expires_at, transaction);
-        check_depth("constraints", self.constraints.as_ref(), transaction);
+        bound_lifetime(self, existing, transaction);
+        check_condition(
+            "constraints",
+            &mut self.constraints,
+            existing.and_then(|it| it.constraints.as_ref()),
+            transaction,
+        );
         self.capabilities.iter_mut().for_each(|id| capability::spell_out(id, &transaction.draft));
         dedup(&mut self.capabilities);
         dedup(&mut self.tools);
@@ -68,6 +78,27 @@ impl Managed for pb::Delegation {
             let message = format!("{} gives nothing now: the delegate, a delegator or the parent lacks it", quoted(id));
             report.warn("capabilities", message);
         }
+    }
+}
+
+/// Cuts an expiry that is too far off, and says so. A stored one that is not being extended stands.
+fn bound_lifetime(
+    delegation: &mut pb::Delegation,
+    existing: Option<&pb::Delegation>,
+    transaction: &mut Transaction<'_>,
+) {
+    // Remit itself issues delegations only inside a bundle's tests, whose clock may be moved by any amount.
+    if transaction.actor.id == ApiKey::system().id {
+        return;
+    }
+    let Some(wanted) = delegation.expires_at.map(Millis::from) else { return };
+    let stored = existing.and_then(|it| it.expires_at).map(Millis::from).unwrap_or_default();
+    let latest = stored.max(transaction.now + Duration::from_hours(24 * MAX_LIFETIME_DAYS));
+    if wanted > latest {
+        delegation.expires_at = Some(latest.into());
+        let message =
+            format!("is cut to {latest}: a delegation lasts {MAX_LIFETIME_DAYS} days at most, unless it is renewed");
+        transaction.report.warn("expires_at", message);
     }
 }
 

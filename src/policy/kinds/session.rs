@@ -4,16 +4,22 @@ use std::time::Duration;
 
 use super::{Managed, check_expiry, grant, pin_agent, refuse_change};
 use crate::{
-    engine::registry::delegation,
+    engine::{
+        Snapshot,
+        registry::{delegation, session::Session, symbols::Symbol},
+    },
     model::{
         ErrorKind,
         names::{ids, scope::Scope},
         pb,
+        text::quoted,
+        time::Millis,
     },
     policy::transaction::Transaction,
 };
 
 const DEFAULT_LIFETIME: Duration = Duration::from_hours(24);
+const MAX_NAMED: usize = 100;
 
 impl Managed for pb::Session {
     const WRITERS: &'static [Scope] = &[Scope::SessionManage, Scope::AgentManageCapabilities];
@@ -39,4 +45,35 @@ impl Managed for pb::Session {
     fn link(&self, transaction: &mut Transaction<'_>) {
         grant::link(&self.capabilities, transaction);
     }
+}
+
+/// Names the live sessions of an agent that hold any of these capabilities themselves, and so keep them when the agent
+/// loses them.
+pub fn warn_of_holders(place: &str, agent_id: &str, capabilities: &[Symbol], transaction: &mut Transaction<'_>) {
+    let (draft, now) = (&transaction.draft, transaction.now);
+    let sessions = live(draft, agent_id, now);
+    for &capability in capabilities {
+        let holds = |session: &&&Session| {
+            draft.catalog.provider(capability, |it| session.grants.selected.contains(it)).is_some()
+        };
+        let mut ids: Vec<_> = sessions.iter().filter(holds).map(|session| session.id.to_string()).collect();
+        if ids.len() > MAX_NAMED {
+            let more = ids.split_off(MAX_NAMED).len();
+            ids.push(format!("and {more} more"));
+        }
+        if !ids.is_empty() {
+            let message = format!(
+                "{} is still held in these sessions of the agent: {}; end each with `remit sessions close ID`",
+                quoted(draft.symbols.name(capability)),
+                ids.join(", ")
+            );
+            transaction.report.warn(place, message);
+        }
+    }
+}
+
+/// The sessions of one agent that have not expired.
+pub fn live<'s>(snapshot: &'s Snapshot, agent_id: &str, now: Millis) -> Vec<&'s Session> {
+    let owned = snapshot.records.owned_by(agent_id);
+    owned.iter().filter_map(|(_, key)| snapshot.session(key)).filter(|session| session.expires > now).collect()
 }

@@ -1,11 +1,14 @@
 //! Tools.
 
 use foldhash::HashSet;
+use serde_json::Value;
 
 use super::{Managed, capability, settle};
 use crate::{
     engine::{Snapshot, registry::mcp::Definition},
     model::{
+        Report,
+        condition::path::{Path, Step},
         matching::route::normal_host,
         names::{
             ids,
@@ -13,6 +16,9 @@ use crate::{
             scope::Scope,
         },
         pb::{self, RiskLevel, tool::Status},
+        report::Placed,
+        schema::json,
+        secret,
         text::{quoted, unknown},
     },
     policy::transaction::Transaction,
@@ -31,10 +37,15 @@ impl Managed for pb::Tool {
         );
         settle::<RiskLevel>("risk", &mut self.risk, 0, transaction);
         capability::spell_out(&mut self.required_capability, &transaction.draft);
-        self.route.iter_mut().for_each(|route| route.host = normal_host(&route.host));
+        if let Some(route) = &mut self.route {
+            route.host = normal_host(&route.host);
+        }
         if self.definition.is_empty() && existing.is_some_and(|it| !it.definition.is_empty()) {
             transaction.report.error("definition", "cannot be cleared, since any definition would then be accepted");
         }
+        let stored_endpoint = existing.map_or("", |it| &it.endpoint);
+        secret::check_url("endpoint", &mut self.endpoint, stored_endpoint, &mut transaction.report);
+        check_destination_arguments(self, existing, &mut transaction.report);
         prepare_mcp(self, transaction);
         let approved = if self.status() == Status::Enabled {
             Some(&self.fingerprint)
@@ -55,14 +66,83 @@ impl Managed for pb::Tool {
 
     fn link(&self, transaction: &mut Transaction<'_>) {
         capability::ensure("required_capability", &self.required_capability, transaction);
-        if self.destinations.is_empty() && !self.destination_arguments.is_empty() {
-            transaction.report.warn("destination_arguments", "checks nothing until the tool has destinations");
-        }
+        check_schema(self, transaction);
     }
 
     fn unlink(&self, transaction: &mut Transaction<'_>) {
         revoke_everywhere(&[&self.key], transaction);
     }
+}
+
+/// Refuses a schema that should be enforced and cannot be. One that was stored before, and is not changed, only warns.
+fn check_schema(tool: &pb::Tool, transaction: &mut Transaction<'_>) {
+    let (place, fault) = match transaction.draft.tool(&tool.key).and_then(|it| it.schema_fault()) {
+        Some(fault) => ("input_schema", fault),
+        None if tool.check_arguments() && tool.input_schema.is_none() => {
+            ("check_arguments", "checks nothing, since the tool has no input_schema; add one, or leave this out")
+        }
+        None => return,
+    };
+    let is_as_stored = transaction.base.records.get::<pb::Tool>(&tool.key).is_some_and(|stored| {
+        stored.input_schema == tool.input_schema && stored.check_arguments == tool.check_arguments
+    });
+    // A sync must always be able to record what a server lists. Approving that is refused instead.
+    let was_enabled = transaction.base.tool(&tool.key).is_some_and(|it| it.status == Status::Enabled);
+    let awaits_approval = tool.status() != Status::Enabled && tool.fingerprint != tool.approved_fingerprint;
+    if awaits_approval || (is_as_stored && (was_enabled || tool.status() != Status::Enabled)) {
+        transaction.report.warn(place, fault);
+    } else {
+        transaction.report.error(place, fault);
+    }
+}
+
+/// Refuses `destination_arguments` that would check nothing. What was stored before, and is not changed, only warns.
+fn check_destination_arguments(tool: &pb::Tool, existing: Option<&pb::Tool>, report: &mut Report) {
+    if tool.destination_arguments.is_empty() {
+        return;
+    }
+    let stored = existing.map_or(&[][..], |it| &it.destination_arguments);
+    if tool.destinations.is_empty() {
+        let message = "checks nothing, since the tool has no destinations; list the hosts that it may reach in \
+                       destinations, or leave both out";
+        if stored == tool.destination_arguments && existing.is_some_and(|it| it.destinations.is_empty()) {
+            report.warn("destination_arguments", message);
+        } else {
+            report.error("destination_arguments", message);
+        }
+    }
+    let Some(schema) = tool.input_schema.as_ref().map(json::from_struct) else { return };
+    for (index, path) in tool.destination_arguments.iter().enumerate() {
+        let Some(fault) = Path::parse(path).ok().and_then(|path| missing_property(&schema, &path)) else { continue };
+        let message = format!("would check nothing, since input_schema has no such argument: {fault}");
+        // A server's schema may change under a stored path, and a sync must still be able to record that.
+        report.item("destination_arguments", index, |report| match stored.contains(path) {
+            true => report.warn("", message),
+            false => report.error("", message),
+        });
+    }
+}
+
+/// The first key of `path` that `schema` has no place for. `None` too where the schema leaves that open.
+fn missing_property(mut schema: &Value, path: &Path) -> Option<String> {
+    const OPENERS: [&str; 7] = ["$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "patternProperties"];
+    for step in &path.steps {
+        let Step::Key(key) = step else {
+            schema = schema.get("items")?;
+            continue;
+        };
+        let properties = schema.get("properties")?.as_object()?;
+        if let Some(inner) = properties.get(key.name.as_str()) {
+            schema = inner;
+            continue;
+        }
+        let takes_others = schema.get("additionalProperties").is_some_and(|it| *it != Value::Bool(false));
+        if takes_others || properties.is_empty() || OPENERS.iter().any(|keyword| schema.get(keyword).is_some()) {
+            return None;
+        }
+        return Some(unknown("argument", &key.name, properties.keys().map(String::as_str)));
+    }
+    None
 }
 
 fn prepare_mcp(tool: &mut pb::Tool, transaction: &mut Transaction<'_>) {

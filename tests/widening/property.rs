@@ -1,0 +1,201 @@
+//! Whenever a write gives any call a milder answer, it was reported, and a key without the widening scope was refused.
+
+use std::collections::BTreeMap;
+
+use remit::{
+    ErrorKind, Snapshot, State,
+    engine::registry::api_key::ApiKey,
+    formats::json::write::{self, Style},
+    model::{
+        Result,
+        names::scope::Scope,
+        schema::resource::{Item, Kind},
+    },
+    pb,
+    policy::transaction::{Outcome, Transaction},
+};
+use serde_json::Value;
+
+use crate::{
+    calls::{Attempt, time_of},
+    edits::{fields, kinds, random_entry, set_at_random},
+    world::{self, Dice, NOW},
+};
+
+const REGISTRIES: u64 = 120;
+const HISTORY: usize = 10;
+const CALLS: usize = 60;
+const CREATE: &str = "(create)";
+const DELETE: &str = "(delete)";
+
+#[derive(Debug)]
+enum Edit {
+    Save(Kind, Value),
+    Delete(Item),
+}
+
+impl Edit {
+    /// `aspect` is a field, or `CREATE` or `DELETE`.
+    fn random(kind: Kind, aspect: &str, dice: &mut Dice, snapshot: &Snapshot) -> Self {
+        if aspect == CREATE {
+            return Self::Save(kind, random_entry(kind, dice, snapshot));
+        }
+        let mut keys = Vec::from_iter(snapshot.records.keys(kind));
+        keys.retain(|key| kind != Kind::Capability || key.starts_with("c."));
+        let item = snapshot.records.item(kind, dice.pick(&keys)).unwrap();
+        if aspect == DELETE {
+            return Self::Delete(item);
+        }
+        let wrapped = write::message(&pb::Resource { item: Some(item.redacted()) }, Style::Api).unwrap();
+        let mut entry = wrapped.as_object().unwrap().values().next().unwrap().clone();
+        set_at_random(&mut entry, kind, aspect, dice, snapshot);
+        Self::Save(kind, entry)
+    }
+}
+
+fn write(base: &Snapshot, scopes: impl Iterator<Item = Scope>, edits: &[Edit]) -> Result<Outcome> {
+    let actor = ApiKey { id: "key_test".into(), scopes: scopes.collect(), ..ApiKey::system() };
+    let written = Transaction::run(base, &actor, NOW, |transaction| {
+        for edit in edits {
+            match edit {
+                Edit::Save(kind, entry) => world::save(*kind, entry, transaction)?,
+                Edit::Delete(item) => world::delete(item, transaction),
+            }
+        }
+        Ok(())
+    });
+    written.map(|((), outcome)| outcome)
+}
+
+/// Plays the same calls before and after, from the state that `history` left, until the two have different pasts.
+fn milder_call(before: &Snapshot, after: &Snapshot, history: &[Attempt], dice: &mut Dice) -> Option<Attempt> {
+    let fresh = || {
+        let mut state = State::default();
+        for attempt in history {
+            attempt.mildness(before, &mut state);
+        }
+        state
+    };
+    let (mut old_state, mut new_state) = (fresh(), fresh());
+    let mut last: Option<Attempt> = None;
+    for step in 0..CALLS {
+        let attempt = match last.take() {
+            Some(held) => held.retry(),
+            None => {
+                let knowing = dice.pick(&[before, after]);
+                Attempt::random(dice, knowing, time_of(step, CALLS))
+            }
+        };
+        let as_before = attempt.as_before(before, after);
+        let (was, is) = (as_before.mildness(before, &mut old_state), attempt.mildness(after, &mut new_state));
+        if is > was {
+            return Some(attempt);
+        }
+        if is < was || (is > 0 && as_before != attempt) {
+            // One side has now spent or marked something that the other has not.
+            (old_state, new_state) = (fresh(), fresh());
+        } else if is == 1 {
+            last = Some(attempt);
+        }
+    }
+    None
+}
+
+/// Scopes that docs/api.md says can give no call a milder answer, even all together.
+const HARMLESS: [Scope; 7] = [
+    Scope::ToolManage,
+    Scope::GrantHighRisk,
+    Scope::Decide,
+    Scope::AdminRead,
+    Scope::AuditRead,
+    Scope::MetricsRead,
+    Scope::ApprovalDecide,
+];
+
+/// The scope that docs/api.md names for widening through this aspect, where that is one scope.
+fn widening_scope(kind: Kind, aspect: &str) -> Option<Scope> {
+    match (kind, aspect) {
+        (Kind::Rule | Kind::Limit, _) => Some(Scope::PolicyManage),
+        (Kind::ApiKey, _) => Some(Scope::KeyManage),
+        (Kind::Tool, _) | (Kind::Agent, "tools") | (Kind::Capability, "risk_level") => Some(Scope::ToolAuthorize),
+        (Kind::McpServer, "hosts" | "status") => Some(Scope::ToolAuthorize),
+        (Kind::Agent, "status") => Some(Scope::AgentManage),
+        (Kind::Agent | Kind::Capability | Kind::McpServer, CREATE | DELETE | "name" | "id") => None,
+        (Kind::Agent | Kind::Capability, _) | (Kind::Session, "capabilities") => Some(Scope::AgentManageCapabilities),
+        (Kind::Session | Kind::Delegation, _) => Some(Scope::SessionManage),
+        _ => None,
+    }
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    written: u32,
+    silent: u32,
+    milder: u32,
+}
+
+#[test]
+fn a_write_that_gives_a_call_a_milder_answer_is_reported_and_needs_the_scope() {
+    let mut aspects = Vec::new();
+    for kind in kinds() {
+        aspects.extend(fields(kind).into_iter().chain([CREATE.into(), DELETE.into()]).map(|aspect| (kind, aspect)));
+    }
+    let mut tallies = BTreeMap::<String, Tally>::new();
+    for seed in 0..REGISTRIES {
+        let mut dice = Dice::new(seed);
+        let Some(before) = world::draw(&mut dice) else { continue };
+        let history = Vec::from_iter((0..HISTORY).map(|_| Attempt::random(&mut dice, &before, NOW)));
+        for (kind, aspect) in &aspects {
+            let mut edits = vec![Edit::random(*kind, aspect, &mut dice, &before)];
+            // As in a bundle, some writes change several things that may bear on each other.
+            while dice.chance(0.15) {
+                let (kind, aspect) = dice.pick(&aspects);
+                edits.push(Edit::random(kind, &aspect, &mut dice, &before));
+            }
+            let Ok(Outcome { snapshot: after, changes, .. }) = write(&before, Scope::all(), &edits) else { continue };
+            if changes.is_empty() {
+                continue;
+            }
+            let is_single = edits.len() == 1;
+            let name = if is_single { format!("{kind:?}.{aspect}") } else { "several".into() };
+            let tally = tallies.entry(name).or_default();
+            tally.written += 1;
+            let is_reported =
+                changes.iter().any(|it| !it.sentences().is_empty() && it.flags.contains(&"widens".into()));
+            tally.silent += u32::from(!is_reported);
+
+            let Some(call) = milder_call(&before, &after, &history, &mut dice) else { continue };
+            tally.milder += 1;
+            let context = format!("seed {seed}: {call:?} gets a milder answer after {changes:?}");
+            assert!(is_reported, "nothing was reported; {context}");
+            let refusal = |scopes: Vec<Scope>| write(&before, scopes.into_iter(), &edits).err().map(|it| it.kind);
+            assert_eq!(refusal(HARMLESS.into()), Some(ErrorKind::Denied), "{context}");
+            if let Some(scope) = widening_scope(*kind, aspect).filter(|_| is_single) {
+                let others = Scope::all().filter(|it| *it != scope).collect();
+                assert_eq!(refusal(others), Some(ErrorKind::Denied), "without {scope:?}; {context}");
+            }
+        }
+    }
+    assert_is_not_vacuous(&tallies);
+}
+
+/// The calls must find each known way to widen, and reporting everything must not be a way to pass.
+fn assert_is_not_vacuous(tallies: &BTreeMap<String, Tally>) {
+    let widening = "Agent.capabilities Agent.tools Agent.labels Agent.status Agent.identities Agent.require_passport \
+        Agent.require_delegation Capability.dependencies Capability.risk_level Tool.(delete) Tool.route Tool.risk \
+        Tool.status Tool.marks Tool.required_capability Tool.destinations Tool.destination_arguments Tool.input_schema \
+        Tool.check_arguments Tool.approval_ignores McpServer.hosts McpServer.status McpServer.(delete) Rule.when \
+        Rule.then Rule.lifts Rule.enabled Rule.shadow Rule.(delete) Limit.max Limit.when Limit.per Limit.sum \
+        Session.(create) Session.capabilities Session.expires_at Delegation.(create) Delegation.tools \
+        Delegation.constraints Delegation.expires_at ApiKey.agents several";
+    let never_milder =
+        Vec::from_iter(widening.split(' ').filter(|it| tallies.get(*it).is_none_or(|it| it.milder == 0)));
+    assert!(never_milder.is_empty(), "no call got milder through {never_milder:?}: {tallies:?}");
+
+    let often_harmless = "Agent.labels Agent.tools Tool.(delete) Tool.risk Tool.destinations Rule.priority Rule.when \
+        Limit.max Session.(create) Delegation.(create) Capability.name several";
+    for name in often_harmless.split(' ') {
+        assert!(tallies[name].silent > 0, "{name} was always reported: {:?}", tallies[name]);
+    }
+    assert!(tallies.values().map(|it| it.written).sum::<u32>() > 3000, "{tallies:?}");
+}
