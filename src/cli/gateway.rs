@@ -104,7 +104,7 @@ impl Gateway {
         let mut environment = Environment::new(api_key);
         match &self.upstream {
             Some(url) => {
-                let upstream = Endpoint::new("--upstream", &environment.expand("--upstream", url)?)?;
+                let upstream = Endpoint::new("--upstream", url, &mut environment)?;
                 let address = self.address()?;
                 let gate = self.open_gate(remote).await?;
                 let tokens = self.tokens()?;

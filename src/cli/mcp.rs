@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use super::{
@@ -23,9 +23,9 @@ use crate::{
         secret::{self, reference},
     },
     policy::kinds::mcp_server::check_launch,
-    transport::address::is_loopback_host,
     upstream::{
         discovery::{Discovery, Protocol},
+        endpoint::Endpoint,
         environment::{Environment, Passed},
     },
 };
@@ -145,10 +145,6 @@ fn name_and_source(flag: &str, text: &str) -> Result<(String, String)> {
     pair(text).map_err(|_| Error::invalid(flag, "must be the header's name, an = and where its value is"))
 }
 
-fn is_plaintext_beyond_loopback(url: &str) -> bool {
-    url.parse().is_ok_and(|url: Uri| url.scheme_str() != Some("https") && !url.host().is_some_and(is_loopback_host))
-}
-
 impl Discover {
     fn headers(&self, environment: &mut Environment) -> Result<HeaderMap> {
         let mut lines = self.headers.clone();
@@ -174,18 +170,31 @@ impl Discover {
             found = self.list(server, &mut environment) => found,
             () = stop => std::process::exit(130),
         };
-        found.map_err(|error| environment.hide_values(error))
+        let handed_out = environment.handed_out();
+        let definitions = found.map_err(|mut error| {
+            for problem in &mut error.problems {
+                problem.message = handed_out.hide(&problem.message);
+            }
+            error
+        })?;
+        if let Some(name) = definitions.iter().find_map(|definition| handed_out.secret_in(definition)) {
+            let message = format!(
+                "quotes the value of {name} in a tool's definition, which would be stored and shown to models; set the server up so that it does not"
+            );
+            return Err(Error::invalid(&server.name, message));
+        }
+        Ok(definitions)
     }
 
     async fn list(&self, server: &pb::McpServer, environment: &mut Environment) -> Result<Vec<String>> {
         let discovery = Discovery { protocol: self.protocol, timeout: self.timeout };
         if !server.url.is_empty() {
-            let url = environment.expand("url", &server.url)?;
-            if self.has_headers() && is_plaintext_beyond_loopback(&url) {
+            let endpoint = Endpoint::new("url", &server.url, environment)?;
+            if self.has_headers() && endpoint.is_plaintext_beyond_loopback() {
                 let advice = "would cross the network unencrypted; give the server an https URL";
                 return Err(Error::invalid("--header", advice));
             }
-            return discovery.of_url(&url, self.headers(environment)?).await;
+            return discovery.of_url(endpoint, self.headers(environment)?).await;
         }
         if server.command.is_empty() {
             return Err(Error::invalid(&server.name, "has neither a command nor a URL to list its tools from"));

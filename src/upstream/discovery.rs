@@ -115,8 +115,8 @@ impl Discovery {
         found
     }
 
-    pub async fn of_url(&self, url: &str, headers: HeaderMap) -> Result<Vec<String>> {
-        let mut peer = HttpPeer::new(Endpoint::new("url", url)?, headers);
+    pub async fn of_url(&self, endpoint: Endpoint, headers: HeaderMap) -> Result<Vec<String>> {
+        let mut peer = HttpPeer::new(endpoint, headers);
         let found = self.ask(&mut peer).await;
         let _ = timeout(GOODBYE, peer.close()).await;
         found

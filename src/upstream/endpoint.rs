@@ -12,13 +12,17 @@ use hyper::body::Incoming;
 
 use super::{
     MAX_REPLY_BYTES,
+    environment::{Environment, HandedOut},
     peer::{Interim, Peer},
     sse::{Events, is_event_stream},
 };
 use crate::{
     formats::mcp::http::SESSION_HEADER,
-    model::{Error, Result, error::Doing, text::quoted},
-    transport::http_client::{self, HttpClient},
+    model::{Error, Result, error::Doing, secret, text::quoted},
+    transport::{
+        address::is_loopback_host,
+        http_client::{self, HttpClient},
+    },
 };
 
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
@@ -28,16 +32,34 @@ pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 pub struct Endpoint {
     client: HttpClient,
     url: Uri,
+    in_url: HandedOut,
 }
 
 impl Endpoint {
-    pub fn new(flag: &str, url: &str) -> Result<Self> {
+    /// `url` may refer to variables.
+    pub fn new(flag: &str, url: &str, environment: &mut Environment) -> Result<Self> {
+        let url = environment.expand(flag, url)?;
         let is_web = |url: &Uri| {
             matches!(url.scheme_str(), Some("http" | "https"))
                 && url.authority().is_some_and(|it| !it.as_str().contains('@'))
         };
         let fault = || Error::invalid(flag, "must be an http or https URL, with no user name or password in it");
-        Ok(Self { url: url.parse().ok().filter(is_web).ok_or_else(fault)?, client: http_client::new() })
+        let url = url.parse().ok().filter(is_web).ok_or_else(fault)?;
+        Ok(Self { url, client: http_client::new(), in_url: environment.handed_out().clone() })
+    }
+
+    pub fn is_plaintext_beyond_loopback(&self) -> bool {
+        self.url.scheme_str() != Some("https") && !self.url.host().is_some_and(is_loopback_host)
+    }
+
+    /// An error page without the URL's secrets, since many quote the URL that was asked for.
+    pub fn without_secrets(&self, page: &str) -> String {
+        let mut page = self.in_url.hide(page);
+        // The gateway's URL is not stored, so it may spell a secret out.
+        for spelled_out in secret::all_in(&self.url.to_string()) {
+            page = page.replace(spelled_out, secret::REDACTED);
+        }
+        page
     }
 
     /// The reply is neither compressed nor a redirect, which would lead a client around the gateway.
@@ -95,7 +117,7 @@ impl HttpPeer {
         let status = response.status();
         if !status.is_success() {
             self.rejection = Some((status, response.headers().clone()));
-            let said = read_text(response.into_body()).await.unwrap_or_default();
+            let said = self.endpoint.without_secrets(&read_text(response.into_body()).await.unwrap_or_default());
             return Err(Error::unavailable(format!("the MCP server answered {status}: {}", quoted(&said))));
         }
         if let Some(session) = response.headers().get(SESSION_HEADER) {

@@ -39,6 +39,8 @@ const MINIMAL: [&str; 21] = [
 const MINIMAL_PREFIXES: [&str; 2] = ["LC_", "XDG_"];
 /// A shorter value would be found in messages by chance.
 const MIN_HIDDEN_BYTES: usize = 4;
+/// A shorter password may be a word, such as `postgres`, that a tool's description has anyway.
+const MIN_UNMISTAKABLE_BYTES: usize = 12;
 
 /// Which variables a command gets beside the minimal ones.
 #[derive(Clone, Copy)]
@@ -60,8 +62,30 @@ pub struct Launch {
 
 pub struct Environment {
     api_key: String,
-    /// Each value that has been handed out, by its variable.
-    used: BTreeMap<String, String>,
+    handed_out: HandedOut,
+}
+
+/// The values that a server has been given, by their variables. What it says may quote them.
+#[derive(Clone, Default)]
+pub struct HandedOut(BTreeMap<String, String>);
+
+impl HandedOut {
+    /// `text` with a reference in the place of each value.
+    pub fn hide(&self, text: &str) -> String {
+        let mut hidden = text.to_owned();
+        for (name, value) in self.0.iter().filter(|(_, value)| value.len() >= MIN_HIDDEN_BYTES) {
+            hidden = hidden.replace(value, &format!("${{{name}}}"));
+        }
+        hidden
+    }
+
+    /// The name of a variable that holds a secret, and whose value `text` quotes.
+    pub fn secret_in(&self, text: &str) -> Option<&str> {
+        let is_quoted = |(name, value): &(&String, &String)| {
+            value.len() >= MIN_UNMISTAKABLE_BYTES && text.contains(*value) && secret::is_in(&format!("{name}={value}"))
+        };
+        self.0.iter().find(is_quoted).map(|(name, _)| name.as_str())
+    }
 }
 
 /// Proxies and registries are set in either letter case. One with a password in its URL must be named.
@@ -74,7 +98,7 @@ fn is_minimal(name: &str, value: &OsStr) -> bool {
 impl Environment {
     /// `api_key` is the secret of the key that this process calls Remit with.
     pub fn new(api_key: String) -> Self {
-        Self { api_key, used: BTreeMap::new() }
+        Self { api_key, handed_out: HandedOut::default() }
     }
 
     /// The value of a variable that the flag or field `place` names.
@@ -85,7 +109,7 @@ impl Environment {
         if value.contains(&self.api_key) {
             return Err(fault(format!("{name} holds Remit's API key, which no MCP server is given")));
         }
-        self.used.insert(name.into(), value.clone());
+        self.handed_out.0.insert(name.into(), value.clone());
         Ok(value)
     }
 
@@ -121,13 +145,7 @@ impl Environment {
         Ok(Launch { label: label.clone(), program, arguments, variables, withheld })
     }
 
-    /// `error` with a reference in the place of each value that was handed out, since a server's refusal may quote it.
-    pub fn hide_values(&self, mut error: Error) -> Error {
-        for problem in &mut error.problems {
-            for (name, value) in self.used.iter().filter(|(_, value)| value.len() >= MIN_HIDDEN_BYTES) {
-                problem.message = problem.message.replace(value, &format!("${{{name}}}"));
-            }
-        }
-        error
+    pub fn handed_out(&self) -> &HandedOut {
+        &self.handed_out
     }
 }

@@ -43,7 +43,7 @@ impl Mock {
         mock
     }
 
-    /// Sets `tools`, or one of the quirks `stateless`, `endless`, `sse`, `open`, `expired`, `stalled`, `deaf` and `stubborn`.
+    /// Sets `tools`, or one of the quirks `stateless`, `endless`, `sse`, `open`, `closed`, `expired`, `stalled`, `deaf` and `stubborn`.
     pub fn set(&self, name: &str, value: Value) {
         fs::write(self.0.join(name), value.to_string()).unwrap();
     }
@@ -148,7 +148,9 @@ impl Mock {
             return status(405);
         } else if head.headers.keys().any(|name| name.as_str().starts_with("x-remit-")) {
             return status(400);
-        } else if self.get("open") != true && authorization != Some("Bearer upstream-token") {
+        } else if self.get("closed") == true
+            || (self.get("open") != true && authorization != Some("Bearer upstream-token"))
+        {
             return Ok(Response::builder().status(401).body(format!("No entry to {}", head.uri).into()).unwrap());
         } else if self.get("expired") == true
             || !(head.headers.get("mcp-session-id").is_some_and(|id| id == "s1") || text.contains("initialize"))

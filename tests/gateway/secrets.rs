@@ -3,11 +3,12 @@
 use std::process::Command;
 
 use prost::Message;
-use remit::pb;
+use remit::{pb, upstream::endpoint::read_text};
 use serde_json::{Value, json};
 
 use crate::{
-    fixture::Fixture,
+    fixture::{Fixture, call, request},
+    mock::tool,
     proxy::Proxy,
     support::{Launch, Run, assert_mentions, run},
 };
@@ -95,6 +96,24 @@ async fn a_reference_is_stored_and_its_value_is_used() {
     Proxy::of(fixture.gateway(&["--listen", "127.0.0.1:0", "--upstream", &url]).await.env("PW", SECRET)).await;
     assert!(was_expanded());
     assert_eq!(fixture.mock.get("query"), format!("apiKey={SECRET}"));
+}
+
+#[tokio::test]
+async fn a_secret_that_a_server_quotes_is_neither_stored_nor_logged_nor_passed_on() {
+    let fixture = Fixture::new().await;
+    let url = format!("{}?apiKey=${{PW}}", fixture.mock.over_http());
+    let proxy =
+        Proxy::of(fixture.gateway(&["--listen", "127.0.0.1:0", "--upstream", &url]).await.env("PW", SECRET)).await;
+    fixture.mock.set("closed", json!(true));
+    for message in [request(1, "ping", json!({})), call(2, "read", json!({}))] {
+        let page = read_text(proxy.send("POST", &[], message.to_string()).await.into_body()).await.unwrap();
+        assert!(page.contains("apiKey=${PW}") && !page.contains(SECRET), "{page}");
+    }
+    fixture.logged_refusal("apiKey=${PW}").await;
+
+    fixture.mock.set("tools", json!([tool("query", &format!("Queries postgresql://u:{SECRET}@h."))]));
+    let added = run(add(&fixture, "db --env PGPASSWORD", "x").env("PGPASSWORD", SECRET), "");
+    assert_hidden(&added.failed(2, &["quotes the value of PGPASSWORD"]), SECRET);
 }
 
 /// Puts secrets where an earlier release would have stored them: in the entries, and in their audit events.

@@ -115,8 +115,10 @@ impl Route {
                 headers.insert(header::CONTENT_TYPE, JSON);
                 text
             }
-            // Error pages, and the "Accepted" of a notification, hold no message.
-            Screened::Unreadable if !head.status.is_success() => text,
+            Screened::Unchanged | Screened::Unreadable if !head.status.is_success() => {
+                self.proxy.upstream.without_secrets(&text)
+            }
+            // The "Accepted" of a notification holds no message.
             Screened::Unreadable if head.status != StatusCode::OK || text.is_empty() => String::new(),
             screened => {
                 // Here the request's own id is known, which the answer may not have.

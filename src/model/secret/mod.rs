@@ -24,6 +24,11 @@ pub fn is_in(text: &str) -> bool {
     !find::in_text(text).is_empty()
 }
 
+/// Each secret that `text` spells out.
+pub fn all_in(text: &str) -> impl Iterator<Item = &str> {
+    find::in_text(text).into_iter().filter_map(|place| text.get(place))
+}
+
 /// Whether the whole of `text` is the secret of one of Remit's API keys.
 pub fn is_api_key(text: &str) -> bool {
     find::is_api_key(text.trim())
@@ -62,7 +67,8 @@ pub fn file_in_message(path: &Path) -> String {
     if (has_extension || find::is_path(&text)) && !is_in(&text) {
         text
     } else {
-        "the file (its name is not shown, in case it is the secret itself; give the path of a file that holds it)".into()
+        "the file (its name is not shown, in case it is the secret itself; give the path of a file that holds it)"
+            .into()
     }
 }
 
@@ -107,7 +113,10 @@ fn check_new(field: &str, text: &str, secrets: Vec<Range<usize>>, replaces_secre
     if !secrets.is_empty() {
         // Only the text before the first secret is shown: what follows could be more of it.
         let before = secrets.first().and_then(|first| text.get(..first.start)).unwrap_or_default();
-        let example = format!("{before}${{MY_SECRET}}{}", if secrets.first().is_some_and(|it| it.end < text.len()) { "..." } else { "" });
+        let example = format!(
+            "{before}${{MY_SECRET}}{}",
+            if secrets.first().is_some_and(|it| it.end < text.len()) { "..." } else { "" }
+        );
         let message = format!(
             "holds a secret, which Remit never stores; keep it in an environment variable, and write '{example}' \
              (a shell needs the single quotes)"
@@ -131,7 +140,10 @@ mod tests {
         let mut report = Report::default();
         check_command("command", &mut vec!["srv".into(), "postgresql://u:hunter2@h".into()], &[], &mut report);
         let refusal = report.result().unwrap_err().to_string();
-        assert!(refusal.starts_with("command[1]: ") && refusal.contains("'postgresql://u:${MY_SECRET}..."), "{refusal}");
+        assert!(
+            refusal.starts_with("command[1]: ") && refusal.contains("'postgresql://u:${MY_SECRET}..."),
+            "{refusal}"
+        );
         assert!(!refusal.contains("hunter2"));
     }
 
