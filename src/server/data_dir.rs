@@ -121,8 +121,7 @@ fn refuse_wrong_store(settings: &ServerSettings) -> Result<()> {
 }
 
 fn connect(target: &Target, settings: &ServerSettings) -> Result<Stores> {
-    let password = settings.store_password_file.as_deref().map(files::read_text).transpose()?;
-    let database = Database::connect(target, password.or(env::var("PGPASSWORD").ok()))?;
+    let database = Database::open(target, settings.store_password_file.as_deref())?;
     Ok(Stores {
         registry: Box::new(PostgresStore::registry(&database)),
         ledger: Box::new(PostgresStore::ledger(&database)),

@@ -53,6 +53,7 @@ async fn writes_fail_while_it_is_full_and_work_again_with_no_restart() {
         acknowledged.insert(number);
         assert_whole(&api, &acknowledged).await;
     }
+    assert!(!server.stderr().contains("Os {"), "sled's debug form is logged: {}", server.stderr());
     server.kill();
     server.resume();
     assert_whole(&server.admin(), &acknowledged).await;

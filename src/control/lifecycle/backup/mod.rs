@@ -24,10 +24,7 @@ use crate::{
         pb,
         schema::resource::Kind,
     },
-    storage::{
-        log::{query::Order, segment},
-        store::Store,
-    },
+    storage::log::{query::Order, segment},
 };
 
 /// Proof that the caller may take a backup, with the ledger as it was then.
