@@ -18,8 +18,6 @@ pub struct Change {
     pub flags: Vec<String>,
     /// Filled in from `widening`, once the write's operation has run.
     pub widenings: Vec<Widening>,
-    /// [`Self::sentences`], for the audit event.
-    pub widens: Vec<String>,
 }
 
 /// One way in which a change lets through what was stopped before, or may.
@@ -81,7 +79,6 @@ impl Change {
         }
         if !self.widenings.is_empty() {
             self.flags.push("widens".into());
-            self.widens = self.sentences();
         }
     }
 }

@@ -39,7 +39,8 @@ struct Check<'a> {
 impl Check<'_> {
     /// Step 1. A key that is limited to some agents changes only what belongs to them.
     fn is_within_agents(&self) -> Result<()> {
-        if self.actor.agents.is_empty() {
+        // Who owns an entry belongs to no agent. Applying a bundle checks that itself.
+        if self.actor.agents.is_empty() || self.change.kind == Kind::Ownership {
             return Ok(());
         }
         for item in self.change.before.iter().chain(&self.change.after) {

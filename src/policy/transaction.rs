@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 pub use super::change::Change;
-use super::{api::Api, scopes, warnings, widening};
+use super::{api::Api, lint, scopes, warnings, widening};
 use crate::{
     engine::{Snapshot, registry::api_key::ApiKey},
     model::{
@@ -44,10 +44,8 @@ pub struct Transaction<'a> {
     pub report: Report,
     /// Audit events for what this write does outside the registry.
     pub events: Vec<pb::AuditEvent>,
-    /// The ids of the ALLOW rules in force, once lint has needed them.
-    pub exceptions: Option<Vec<Name>>,
     /// What lint has gathered from the draft.
-    pub lint: super::lint::Memo,
+    pub lint: lint::Memo,
     changes: Vec<Change>,
     /// Where each changed thing is in `changes`.
     positions: HashMap<(Kind, String), usize>,
@@ -67,6 +65,18 @@ pub struct Outcome {
 impl Placed for Transaction<'_> {
     fn report(&mut self) -> &mut Report {
         &mut self.report
+    }
+}
+
+impl lint::Write for Transaction<'_> {
+    fn parts(&mut self) -> lint::Parts<'_> {
+        lint::Parts {
+            base: self.base,
+            draft: &self.draft,
+            actor: self.actor,
+            memo: &self.lint,
+            report: &mut self.report,
+        }
     }
 }
 
@@ -112,7 +122,6 @@ impl<'a> Transaction<'a> {
             now,
             report: Report::default(),
             events: Vec::new(),
-            exceptions: None,
             lint: Default::default(),
             changes: Vec::new(),
             positions: HashMap::default(),
@@ -221,7 +230,7 @@ impl<'a> Transaction<'a> {
         }
         let before = self.base.records.item(kind, key);
         let (key, flags, widenings) = (key.to_owned(), Vec::new(), Vec::new());
-        self.changes.push(Change { kind, key, before, after, implied, flags, widenings, widens: Vec::new() });
+        self.changes.push(Change { kind, key, before, after, implied, flags, widenings });
     }
 }
 

@@ -53,7 +53,7 @@ async fn only_what_is_listed_and_already_held_is_passed_on() {
     let narrow = admin.delegate(json!({"tools": ["refund"]})).await;
     assert_eq!(under(&admin, &narrow).await, "ALLOWED");
     admin.ok("DeleteTool", json!({"id": "refund"})).await;
-    admin.apply(bundle()).await;
+    admin.ok("Apply", json!({"bundle": bundle(), "force": true})).await;
     assert_eq!(under(&admin, &narrow).await, "DELEGATION_EXCEEDED", "a tool made again inherits nothing");
 }
 
@@ -74,7 +74,7 @@ async fn a_chain_follows_what_its_agents_hold_now() {
         }
     }
     admin.ok("DeleteAgent", json!({"id": "lead"})).await;
-    admin.apply(bundle()).await;
+    admin.ok("Apply", json!({"bundle": bundle(), "force": true})).await;
     assert_eq!(under(&admin, &leaf).await, "DELEGATION_INVALID");
 }
 

@@ -27,7 +27,7 @@ async fn pending_approval(admin: &Api) -> String {
 
 async fn rows(admin: &Api) -> Vec<Row> {
     let key = |name| json!({"name": name, "scopes": ["key:manage"]});
-    let rule = |id| json!({"id": id, "then": {"decision": "ALLOW"}});
+    let rule = |id| json!({"id": id, "then": {"decision": "BLOCK"}, "shadow": true});
     let sooner = json!({"expires_at": "2998-01-01T00:00:00Z"});
     let renamed = json!({"name": "Renamed"});
     let disabled = json!({"status": "DISABLED"});
@@ -58,6 +58,8 @@ async fn rows(admin: &Api) -> Vec<Row> {
     add("PutRule", json!({"id": "put", "rule": rule("put")}), &[PolicyManage]);
     add("RotateSigningKey", json!({}), &[KeyManage]);
     add("Apply", json!({"bundle": {"rules": [rule("applied")]}}), &[PolicyManage]);
+    add("ReviewBundle", json!({"bundle": {}}), &[AdminRead]);
+    add("ListOwners", json!({}), &[AdminRead]);
     add("Export", json!({}), &[AdminRead]);
     add("ListAuditEvents", json!({}), &[AuditRead]);
     add("ListDecisions", json!({}), &[AuditRead]);

@@ -12,7 +12,7 @@ const SCOPE: &str = "capability:grant_high_risk";
 
 /// Returns the ids of a plain session, and of one that holds `db.drop`.
 async fn reset(admin: &Api) -> (String, String) {
-    admin.ok("Apply", json!({"prune": true, "bundle": bundle()})).await;
+    admin.ok("Apply", json!({"prune_all": true, "force": true, "bundle": bundle()})).await;
     let risky = admin.open_session(json!({"agent_id": "dba", "capabilities": ["db.drop"]})).await;
     (admin.open_session(json!({"capabilities": ["notes.read"]})).await, risky)
 }
@@ -82,7 +82,7 @@ async fn each_road_is_closed_without_the_scope_and_open_with_it() {
         assert_refused(result, Code::PermissionDenied, &[SCOPE]);
         assert_eq!(admin.code("finance", "drop", json!({})).await, "CAPABILITY_NOT_GRANTED");
         admin.ok(method, request).await;
-        admin.ok("Apply", json!({"prune": true, "bundle": {}})).await;
+        admin.ok("Apply", json!({"prune_all": true, "force": true, "bundle": {}})).await;
     }
 }
 

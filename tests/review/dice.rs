@@ -50,15 +50,22 @@ impl Dice {
 
     pub fn condition(&mut self, depth: usize) -> Value {
         match if depth == 0 { "" } else { self.pick(&["", "", "and", "and", "or", "not"]) } {
-            "" => self.test(),
+            "" => with(self.test(), "as_written", true),
             "not" => group("not", &[self.condition(depth - 1)]),
             operator => group(operator, &[self.condition(depth - 1), self.condition(depth - 1)]),
         }
     }
 
+    /// Only `r2` may be an exception, so that what it lifts is always a restriction.
     pub fn rule(&mut self, id: &str) -> Value {
-        let rule = rule(id, self.pick(&["BLOCK", "REQUIRE_APPROVAL", "ALLOW"]), self.condition(2));
-        with(rule, "priority", self.pick(&[0, 1, 2]))
+        let is_exception = id == "r2" && self.0.random_bool(0.7);
+        let decision = if is_exception { "ALLOW" } else { self.pick(&["BLOCK", "REQUIRE_APPROVAL"]) };
+        let rule = with(rule(id, decision, self.condition(2)), "priority", self.pick(&[0, 1, 2]));
+        if is_exception {
+            with(rule, "lifts", self.pick(&[json!(["r0"]), json!(["r1"]), json!(["r0", "r1"])]))
+        } else {
+            rule
+        }
     }
 
     pub fn rules(&mut self) -> Vec<Value> {

@@ -32,7 +32,8 @@ fn never_true_and_always_hidden_are_never_false() {
     for seed in 0..1500 {
         let mut dice = Dice::new(seed);
         let (when, exception) = (dice.condition(2), dice.condition(1));
-        let rules = [rule("r", "BLOCK", when.clone()), with(rule("e", "ALLOW", exception.clone()), "priority", 1)];
+        let rules =
+            [rule("r", "BLOCK", when.clone()), with(rule("e", "ALLOW", exception.clone()), "lifts", json!(["r"]))];
         let findings = compile(&bundle(&rules, &[])).unwrap().warnings;
         let says = |words| findings.iter().any(|it| it.place.starts_with("rules[0]") && it.message.contains(words));
         let true_for = |when: &Value| {
@@ -62,18 +63,18 @@ async fn a_dry_run_that_says_nothing_widens_is_right() {
         let rules = dice.rules();
         admin.apply(bundle(&rules, &[])).await;
         for _ in 0..20 {
-            let (mut edited, old) = (rules.clone(), rules[0]["when"].clone());
-            let [added, other] = [dice.condition(0), dice.condition(1)];
+            let index = dice.pick(&[0, 2]);
+            let (mut edited, rule) = (rules.clone(), &rules[index]);
+            let [old, added, other] = [rule["when"].clone(), dice.condition(0), dice.condition(1)];
             let when = dice.pick(&[group("and", &[old.clone(), added.clone()]), group("or", &[old, added]), other]);
-            let choices =
-                [with(rules[0].clone(), "when", when), with(rules[0].clone(), "priority", 0), dice.rule("r0")];
-            edited[0] = dice.pick(&choices);
-            let reply = admin.ok("Apply", json!({"bundle": {"rules": edited}, "dry_run": true})).await;
+            let replaced = dice.rule(&format!("r{index}"));
+            edited[index] = dice.pick(&[with(rule.clone(), "when", when), with(rule.clone(), "priority", 0), replaced]);
+            let reply = admin.ok("Apply", json!({"bundle": bundle(&edited, &[]), "dry_run": true})).await;
             if reply["plan"]["loosened"] == json!([]) {
                 silent += 1;
                 let (before, after) = (snapshot(&rules), snapshot(&edited));
                 let widened = calls.iter().find(|it| mildness(decision(&after, it)) > mildness(decision(&before, it)));
-                assert_eq!(widened, None, "seed {seed}: {} to {}", rules[0], edited[0]);
+                assert_eq!(widened, None, "seed {seed}: {} to {}", rule, edited[index]);
             }
         }
     }
@@ -94,7 +95,7 @@ async fn replay_never_contradicts_a_decision_with_the_full_arguments() {
             let call = dice.pick(&calls);
             let was = admin.ok("Decide", request(&call)).await;
             let query = json!({"decision_id": was["decision_id"]});
-            let report = replay(&admin, json!({"bundle": {"rules": candidate}, "query": query})).await;
+            let report = replay(&admin, json!({"bundle": bundle(&candidate, recorded), "query": query})).await;
             let (changed, cannot_tell) = (count(&report["changed"]), count(&report["cannot_tell"]));
             let context = format!("seed {seed}: {call:?} with {recorded:?} against {}: {report}", json!(candidate));
             assert_eq!(count(&report["decisions"]), 1, "{context}");

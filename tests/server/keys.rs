@@ -57,6 +57,8 @@ async fn no_key_makes_one_that_exceeds_it() {
     ] {
         let mut beyond = within.clone();
         beyond[field] = value;
+        // JSON may leave a bound out, but may not give it empty.
+        beyond.as_object_mut().unwrap().retain(|_, value| *value != json!([]));
         assert_refused(maker.call("CreateApiKey", json!({"api_key": beyond})).await, Code::PermissionDenied, &[field]);
         let widen = json!({"id": made["id"], "api_key": beyond, "update_mask": {"paths": [field]}});
         assert_refused(maker.call("UpdateApiKey", widen).await, Code::PermissionDenied, &[field]);
@@ -75,7 +77,7 @@ async fn a_key_limited_to_some_agents_reaches_no_others() {
     assert_eq!(column(&limited.all("ListAgents", json!({})).await, "name"), ["finance"]);
 
     admin.ok("DeleteAgent", json!({"id": "finance"})).await;
-    admin.apply(shop::bundle()).await;
+    admin.ok("Apply", json!({"bundle": shop::bundle(), "force": true})).await;
     assert_eq!(limited.ok("Decide", shop::refund(1)).await["decision"], "BLOCK", "a namesake is another agent");
 }
 

@@ -90,7 +90,7 @@ async fn each_other_method_needs_its_scope() {
         ("DeleteAgent", json!({"id": "b"}), &[MANAGE]),
         ("CreateApiKey", json!({"api_key": {"name": "k", "scopes": ["key:manage"]}}), &["key:manage"]),
         // Pruning deletes a high-risk entry, which could then come back as low risk.
-        ("Apply", json!({"bundle": {}, "prune": true}), &[MANAGE, TOOLS, POLICY, HIGH_RISK]),
+        ("Apply", json!({"bundle": {}, "prune_all": true}), &[MANAGE, TOOLS, POLICY, HIGH_RISK]),
     ];
     for (method, request, needed) in calls {
         assert_needs(&server, method, request, needed).await;

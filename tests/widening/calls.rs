@@ -28,7 +28,7 @@ pub struct Attempt {
     delegation_id: String,
     /// The fingerprint of a definition that a gateway saw.
     fingerprint: String,
-    /// It is asked with the registry's one API key.
+    /// It is asked with the API key that was last written.
     uses_the_key: bool,
     pub time: Millis,
 }
@@ -45,8 +45,8 @@ impl Attempt {
         let (mut agent, mut session_id, mut delegation_id) = (dice.pick(&AGENTS), String::new(), String::new());
         let name_of = |id: &str| AGENTS.into_iter().find(|it| snapshot.agent(it).is_some_and(|agent| agent.id == id));
         let (sessions, delegations) = (
-            Vec::from_iter(snapshot.records.keys(Kind::Session).filter_map(|id| snapshot.session(id))),
-            Vec::from_iter(snapshot.records.keys(Kind::Delegation).filter_map(|id| snapshot.delegation(id))),
+            Vec::from_iter(keys(snapshot, Kind::Session).into_iter().filter_map(|id| snapshot.session(id))),
+            Vec::from_iter(keys(snapshot, Kind::Delegation).into_iter().filter_map(|id| snapshot.delegation(id))),
         );
         if !sessions.is_empty() && dice.chance(0.3) {
             let session = dice.pick(&sessions);
@@ -115,7 +115,7 @@ impl Attempt {
         let Some(tool) = tool else { return 0 };
         let mut only_agents = Vec::new();
         if self.uses_the_key {
-            let stored = snapshot.records.all::<pb::ApiKey>().min_by_key(|key| key.id.clone());
+            let stored = snapshot.records.all::<pb::ApiKey>().max_by_key(|key| key.version);
             let key = stored.and_then(|key| snapshot.key(key.secret_sha256.first_chunk()?));
             let Some(key) = key.filter(|key| key.scopes.has(Scope::Decide) && key.expires > self.time) else {
                 return 0;

@@ -169,15 +169,15 @@ fn random_value(kind: Kind, field: &str, dice: &mut Dice, snapshot: &Snapshot) -
             ])])
         }
         (Kind::Limit, "window") => json!(dice.pick(&["1h", "24h"])),
-        (Kind::Limit, "max") => json!(dice.pick(&[2, 6, 1000, 1000])),
+        (Kind::Limit, "max") => json!(dice.pick(&[1, 3, 1000, 1000])),
         (Kind::Limit, "max_json") => rarely(dice, json!("8")),
         (Kind::Limit, "sum") => dice.one_of(json!([null, null, null, "arguments.n", "grant.config.max"])),
 
         (Kind::Session | Kind::Delegation | Kind::ApiKey, "expires_at") => json!(dice.pick(&EXPIRIES)),
         (Kind::Session, "agent_id") | (Kind::Delegation, "delegate" | "delegator_agent") => json!(dice.pick(&AGENTS)),
         (Kind::Session, "delegation_id") | (Kind::Delegation, "parent_id") => {
-            let ids: Vec<_> =
-                snapshot.records.all::<pb::Delegation>().map(|it| json!(it.id)).chain([Value::Null]).collect();
+            let ids = crate::world::keys(snapshot, Kind::Delegation);
+            let ids: Vec<_> = ids.into_iter().map(Value::from).chain([Value::Null]).collect();
             let id = dice.pick(&ids);
             rarely(dice, id)
         }

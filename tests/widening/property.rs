@@ -22,7 +22,9 @@ use crate::{
     world::{self, Dice, NOW},
 };
 
-const REGISTRIES: u64 = 120;
+const REGISTRIES: u64 = 48;
+/// Further registries are drawn for the aspects through which no call has got milder yet, up to this many in all.
+const MAX_REGISTRIES: u64 = 2000;
 const HISTORY: usize = 10;
 const CALLS: usize = 60;
 const CREATE: &str = "(create)";
@@ -40,9 +42,7 @@ impl Edit {
         if aspect == CREATE {
             return Self::Save(kind, random_entry(kind, dice, snapshot));
         }
-        let mut keys = Vec::from_iter(snapshot.records.keys(kind));
-        keys.retain(|key| kind != Kind::Capability || key.starts_with("c."));
-        let item = snapshot.records.item(kind, dice.pick(&keys)).unwrap();
+        let item = snapshot.records.item(kind, dice.pick(&world::keys(snapshot, kind))).unwrap();
         if aspect == DELETE {
             return Self::Delete(item);
         }
@@ -141,11 +141,20 @@ fn a_write_that_gives_a_call_a_milder_answer_is_reported_and_needs_the_scope() {
         aspects.extend(fields(kind).into_iter().chain([CREATE.into(), DELETE.into()]).map(|aspect| (kind, aspect)));
     }
     let mut tallies = BTreeMap::<String, Tally>::new();
-    for seed in 0..REGISTRIES {
+    for seed in 0..MAX_REGISTRIES {
+        let mut wanted = aspects.clone();
+        if seed >= REGISTRIES {
+            let lacking = not_seen_to_widen(&tallies);
+            wanted.retain(|(kind, aspect)| lacking.contains(&format!("{kind:?}.{aspect}").as_str()));
+            wanted = wanted.iter().cycle().take(wanted.len() * 6).cloned().collect();
+        }
+        if wanted.is_empty() {
+            break;
+        }
         let mut dice = Dice::new(seed);
         let Some(before) = world::draw(&mut dice) else { continue };
         let history = Vec::from_iter((0..HISTORY).map(|_| Attempt::random(&mut dice, &before, NOW)));
-        for (kind, aspect) in &aspects {
+        for (kind, aspect) in &wanted {
             let mut edits = vec![Edit::random(*kind, aspect, &mut dice, &before)];
             // As in a bundle, some writes change several things that may bear on each other.
             while dice.chance(0.15) {
@@ -179,23 +188,30 @@ fn a_write_that_gives_a_call_a_milder_answer_is_reported_and_needs_the_scope() {
     assert_is_not_vacuous(&tallies);
 }
 
-/// The calls must find each known way to widen, and reporting everything must not be a way to pass.
-fn assert_is_not_vacuous(tallies: &BTreeMap<String, Tally>) {
-    let widening = "Agent.capabilities Agent.tools Agent.labels Agent.status Agent.identities Agent.require_passport \
-        Agent.require_delegation Capability.dependencies Capability.risk_level Tool.(delete) Tool.route Tool.risk \
-        Tool.status Tool.marks Tool.required_capability Tool.destinations Tool.destination_arguments Tool.input_schema \
-        Tool.check_arguments Tool.approval_ignores McpServer.hosts McpServer.status McpServer.(delete) Rule.when \
-        Rule.then Rule.lifts Rule.enabled Rule.shadow Rule.(delete) Limit.max Limit.when Limit.per Limit.sum \
-        Session.(create) Session.capabilities Session.expires_at Delegation.(create) Delegation.tools \
-        Delegation.constraints Delegation.expires_at ApiKey.agents several";
-    let never_milder =
-        Vec::from_iter(widening.split(' ').filter(|it| tallies.get(*it).is_none_or(|it| it.milder == 0)));
-    assert!(never_milder.is_empty(), "no call got milder through {never_milder:?}: {tallies:?}");
+/// Known ways to widen, which the calls must find. Otherwise they would show nothing about them.
+fn not_seen_to_widen(tallies: &BTreeMap<String, Tally>) -> Vec<&'static str> {
+    let known = "Agent.capabilities Agent.tools Agent.labels Agent.workspace_id Agent.environment_id Agent.status \
+        Agent.identities Agent.require_passport Agent.require_delegation Capability.dependencies Capability.risk_level \
+        Tool.(delete) Tool.route Tool.risk Tool.status Tool.marks Tool.required_capability Tool.endpoint \
+        Tool.destinations Tool.destination_arguments Tool.input_schema Tool.check_arguments Tool.approval_ignores \
+        McpServer.hosts McpServer.status McpServer.(delete) Rule.when Rule.then Rule.lifts Rule.enabled Rule.shadow \
+        Rule.(create) Rule.(delete) Limit.max Limit.when Limit.per Limit.sum Limit.window Limit.enabled Limit.(delete) \
+        Session.(create) Session.(delete) Session.capabilities Session.expires_at Delegation.(create) Delegation.tools \
+        Delegation.capabilities Delegation.constraints Delegation.expires_at ApiKey.agents ApiKey.scopes \
+        ApiKey.expires_at several";
+    known.split(' ').filter(|it| tallies.get(*it).is_none_or(|it| it.milder == 0)).collect()
+}
 
+/// Reporting everything must not be a way to pass.
+fn assert_is_not_vacuous(tallies: &BTreeMap<String, Tally>) {
+    assert_eq!(not_seen_to_widen(tallies), [""; 0], "no call got milder through these");
     let often_harmless = "Agent.labels Agent.tools Tool.(delete) Tool.risk Tool.destinations Rule.priority Rule.when \
         Limit.max Session.(create) Delegation.(create) Capability.name several";
     for name in often_harmless.split(' ') {
         assert!(tallies[name].silent > 0, "{name} was always reported: {:?}", tallies[name]);
     }
-    assert!(tallies.values().map(|it| it.written).sum::<u32>() > 3000, "{tallies:?}");
+    let total = |count: fn(&Tally) -> u32| tallies.values().map(count).sum::<u32>();
+    let (written, silent, milder) = (total(|it| it.written), total(|it| it.silent), total(|it| it.milder));
+    println!("{written} writes, of which {silent} were found harmless and {milder} gave some call a milder answer");
+    assert!(written > 1500, "{tallies:?}");
 }

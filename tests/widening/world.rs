@@ -26,19 +26,25 @@ pub const HOSTS: [&str; 3] = ["api.test", "api.test:8080", WORKLOAD];
 pub const WORKLOAD: &str = "spiffe://test/api";
 pub const IDENTITIES: [&str; 2] = ["spiffe://test/one", "spiffe://test/two"];
 
-pub struct Dice(StdRng);
+pub struct Dice {
+    random: StdRng,
+    /// The sort of test that half of all tests are, so that edits to what it reads often matter.
+    favourite: u64,
+}
+
+const SORTS_OF_TEST: u64 = 16;
 
 impl Dice {
     pub fn new(seed: u64) -> Self {
-        Self(StdRng::seed_from_u64(seed))
+        Self { random: StdRng::seed_from_u64(seed), favourite: seed % SORTS_OF_TEST }
     }
 
     pub fn chance(&mut self, probability: f64) -> bool {
-        self.0.random_bool(probability)
+        self.random.random_bool(probability)
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.0.random_range(0..choices.len())].clone()
+        choices[self.random.random_range(0..choices.len())].clone()
     }
 
     /// One element of a JSON list.
@@ -51,7 +57,8 @@ impl Dice {
     }
 
     fn test(&mut self) -> Value {
-        let (field, operators, values): (_, &[_], _) = match self.0.random_range(0..16) {
+        let sort = if self.chance(0.5) { self.favourite } else { self.random.random_range(0..SORTS_OF_TEST) };
+        let (field, operators, values): (_, &[_], _) = match sort {
             0 => ("agent.labels.team", &["eq", "neq"], json!(["red", "blue"])),
             1 => (self.pick(&["agent.workspace_id", "agent.environment_id"]), &["eq", "neq"], json!(["eu", "us"])),
             2 => ("tool.risk", &["eq", "neq"], json!(["low", "medium", "high"])),
@@ -64,7 +71,7 @@ impl Dice {
             10 => ("tool.key", &["eq", "neq"], json!(TOOLS)),
             11 => ("capability", &["eq", "neq"], json!(CAPABILITIES)),
             12 => {
-                return json!({"field": "grant.config.max", "operator": "lt", "value": 2, "optional": self.chance(0.5)});
+                return json!({"field": "grant.config.max", "operator": "lt", "value": 2, "optional": self.chance(0.5), "as_written": true});
             }
             13 => return json!({"field": "arguments.n", "operator": "gt", "value_field": "grant.config.max"}),
             _ => ("arguments.n", &["gt", "lt", "eq"], json!([1, 2])),
@@ -121,6 +128,19 @@ pub fn draw(dice: &mut Dice) -> Option<Snapshot> {
     }
     add(Kind::ApiKey, json!({}), dice)?;
     Some(snapshot)
+}
+
+/// The keys of a kind, in an order that the seed settles. Generated ids are random, so those go by their last write.
+pub fn keys(snapshot: &Snapshot, kind: Kind) -> Vec<&str> {
+    let mut keys = Vec::from_iter(snapshot.records.keys(kind));
+    keys.retain(|key| kind != Kind::Capability || key.starts_with("c."));
+    keys.sort_by_cached_key(|key| match snapshot.records.item(kind, key) {
+        Some(Item::Session(it)) => it.version,
+        Some(Item::Delegation(it)) => it.version,
+        Some(Item::ApiKey(it)) => it.version,
+        _ => 0,
+    });
+    keys
 }
 
 pub fn save(kind: Kind, entry: &Value, transaction: &mut Transaction<'_>) -> Result<()> {

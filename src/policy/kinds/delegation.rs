@@ -65,12 +65,12 @@ impl Managed for pb::Delegation {
     }
 
     fn link(&self, transaction: &mut Transaction<'_>) {
+        lint::delegation(self, transaction);
         let Transaction { draft, report, now, .. } = transaction;
         let call = Call { delegation_id: &self.id, ..Call::default() };
         let subject =
             draft.agent(&self.delegate).and_then(|agent| Subject::in_good_standing(draft, agent, &call, *now).ok());
-        let Some((subject, compiled)) = subject.zip(draft.delegation(&self.id)) else { return };
-        report.at("constraints", |report| lint::names::unknown_names(&compiled.constraints, draft, report));
+        let Some(subject) = subject.filter(|_| draft.delegation(&self.id).is_some()) else { return };
         let authority = subject.authority();
         for id in
             self.capabilities.iter().filter(|id| !draft.symbols.find(id).is_some_and(|it| authority.contains(&it)))

@@ -21,7 +21,7 @@ use crate::{
         secret,
         text::{quoted, unknown},
     },
-    policy::transaction::Transaction,
+    policy::{lint, transaction::Transaction},
 };
 
 impl Managed for pb::Tool {
@@ -67,6 +67,7 @@ impl Managed for pb::Tool {
     fn link(&self, transaction: &mut Transaction<'_>) {
         capability::ensure("required_capability", &self.required_capability, transaction);
         check_schema(self, transaction);
+        lint::tool(&self.key, transaction);
     }
 
     fn unlink(&self, transaction: &mut Transaction<'_>) {
