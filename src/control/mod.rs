@@ -9,6 +9,7 @@ pub mod lifecycle;
 pub mod registry;
 pub mod review;
 pub mod state;
+mod status;
 
 use crate::clock::now;
 use std::sync::Arc;

@@ -2,18 +2,18 @@
 
 use std::{fs, io, os::unix::fs::FileTypeExt, path::Path, sync::Arc, time::Duration};
 
-use tokio::{
-    net::{TcpListener, TcpStream, UnixListener, UnixStream},
-    sync::Semaphore,
-};
-use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
+use futures_util::future::{AbortHandle, Abortable};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::{either::Either, task::TaskTracker};
 
 use super::{tls::Tls, workers::Workers};
 use crate::{
     model::{Result, error::Doing},
     transport::{
         address::Address,
-        connection::{Connection, Handler},
+        ServerState,
+        connection::{self, Entrance, Handler},
     },
 };
 
@@ -74,37 +74,46 @@ fn bind_unix(path: &Path) -> io::Result<UnixListener> {
 
 /// What all listeners share.
 pub struct Connections<'a> {
+    pub state: &'a Arc<ServerState>,
     pub workers: &'a Workers,
-    pub room: Arc<Semaphore>,
     pub open: TaskTracker,
-    pub draining: CancellationToken,
     pub tls: Option<Tls>,
 }
 
 impl Connections<'_> {
+    /// Accepts connections until the server drains.
     pub async fn accept(&self, listener: Option<Listener>, handler: Arc<dyn Handler>) {
         let Some(listener) = listener else { return };
-        while let Some(accepted) = self.draining.run_until_cancelled(listener.accept()).await {
-            let Ok(socket) = accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection")) else {
-                tokio::time::sleep(ACCEPT_RETRY).await;
-                continue;
-            };
-            let Ok(permit) = self.room.clone().try_acquire_owned() else {
-                tracing::debug!("closed a connection over max_connections");
-                continue;
-            };
-            let connection = Connection { handler: handler.clone(), draining: self.draining.clone() };
-            let tls = self.tls.as_ref().map(Tls::acceptor);
-            self.workers.spawn(self.open.track_future(async move {
-                let served = async {
-                    match socket {
-                        Either::Left(socket) => connection.serve(Box::new(TcpStream::from_std(socket)?), tls).await,
-                        Either::Right(socket) => connection.serve(Box::new(UnixStream::from_std(socket)?), None).await,
+        let accepting = async {
+            loop {
+                match listener.accept().await {
+                    Ok(socket) => self.hand_over(socket, handler.clone()).await,
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a connection");
+                        tokio::time::sleep(ACCEPT_RETRY).await;
                     }
-                };
-                served.await.unwrap_or_else(|error| tracing::debug!(%error, "a connection ended badly"));
-                drop(permit);
-            }));
-        }
+                }
+            }
+        };
+        self.state.draining.run_until_cancelled(accepting).await;
+    }
+
+    async fn hand_over(&self, socket: Accepted, handler: Arc<dyn Handler>) {
+        let (close, closing) = AbortHandle::new_pair();
+        let seat = Arc::new(self.state.admission.seats.take(close).await);
+        let entrance = Entrance { state: self.state.clone(), handler, seat };
+        let serving = Abortable::new(serve(entrance, socket, self.tls.as_ref().map(Tls::acceptor)), closing);
+        self.workers.spawn(self.open.track_future(async {
+            if let Ok(Err(error)) = serving.await {
+                tracing::debug!(%error, "a connection ended badly");
+            }
+        }));
+    }
+}
+
+async fn serve(entrance: Entrance, socket: Accepted, tls: Option<TlsAcceptor>) -> io::Result<()> {
+    match socket {
+        Either::Left(socket) => connection::serve(entrance, Box::new(TcpStream::from_std(socket)?), tls).await,
+        Either::Right(socket) => connection::serve(entrance, Box::new(UnixStream::from_std(socket)?), None).await,
     }
 }

@@ -12,11 +12,10 @@ use std::{io::IsTerminal, sync::Arc};
 use futures_util::future::OptionFuture;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
-    runtime::{self, Handle},
+    runtime,
     signal::unix::{SignalKind, signal},
-    sync::Semaphore,
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::task::TaskTracker;
 
 use self::{
     listener::{Connections, Listener},
@@ -32,15 +31,13 @@ use crate::{
         lifecycle::{startup, upkeep},
     },
     formats::bundle_file::BundleFiles,
-    listeners::health,
-    listeners::{envoy::Mesh, grpc::Router, rest::Rest},
+    listeners::{envoy::Mesh, grpc::Router, health::Health, rest::Rest},
     model::{Result, error::Doing},
     storage::priority::give_way_to_decisions,
-    transport::{Limits, Shared, address::Address, traces::Traces},
+    transport::{ServerState, address::Address, state::BLOCKING_THREADS, traces::Traces},
 };
 
 const ADMIN_THREADS: usize = 2;
-const MAX_BLOCKING_THREADS: usize = 16;
 const MAX_LOGGED_WARNINGS: usize = 50;
 
 /// Serves until SIGTERM or SIGINT.
@@ -50,7 +47,7 @@ pub fn run(settings: &ServerSettings) -> Result<()> {
     allow_all_descriptors();
     let runtime = runtime::Builder::new_multi_thread()
         .worker_threads(ADMIN_THREADS)
-        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .max_blocking_threads(BLOCKING_THREADS)
         .thread_name("remit-admin")
         .on_thread_start(give_way_to_decisions)
         .enable_all()
@@ -88,46 +85,33 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
     let bundle =
         settings.bundle.as_ref().map(|path| BundleFiles::read(path, settings.max_bundle_size.0)).transpose()?;
     let (tls, webhook) = (Tls::start(settings)?, Webhook::new(settings)?);
-    let traces = settings.otlp_endpoint.as_ref().map(Traces::start).transpose()?;
+    let traces = Traces::configured(settings.otlp_endpoint.as_ref())?;
     let control = data_dir::open(settings, Observer::new(traces.clone().map(|traces| Box::new(traces) as _)))?;
     prepare(&control, settings, bundle).await?;
 
     // Loading leaves much behind that will not be needed again.
     mimalloc::collect(true);
 
-    let limits = Limits {
-        max_in_flight: settings.max_in_flight.get(),
-        decide_timeout: settings.decide_timeout,
-        admin_timeout: settings.admin_timeout,
-        max_bundle_bytes: settings.max_bundle_size.0 as usize,
-        max_request_bytes: settings.max_request_bytes(),
-    };
-    let draining = CancellationToken::new();
-    let shared =
-        Arc::new(Shared { control, limits, admin_runtime: Handle::current(), draining: draining.clone(), traces });
-    let (reporter, health) = tonic_health::server::health_reporter();
-    tokio::spawn(health::report(shared.clone(), reporter));
-    let router = Arc::new(Router::new(&shared, health)?);
-    let rest = Arc::new(Rest::new(&shared, router.clone()));
-    let hook = Arc::new(Mesh::new(&shared, settings.mesh_peers.clone(), settings.mesh_trust_network));
-    let (for_upkeep, key_lifetime) = (shared.clone(), settings.signing_key_lifetime);
-    tokio::spawn(async move { upkeep::run(&for_upkeep.control, key_lifetime).await });
-    webhook.map(|webhook| tokio::spawn(webhook.run(shared.clone())));
+    let state = Arc::new(ServerState::new(control, settings.limits(), traces));
+    start_background_work(&state, settings, webhook);
+    let health = Health::start(state.clone());
+    let router = Arc::new(Router::new(state.clone(), health.clone())?);
+    let rest = Arc::new(Rest::new(state.clone()));
+    let hook = Arc::new(Mesh::new(state.clone(), health, settings.mesh_peers.clone(), settings.mesh_trust_network));
 
     let workers = Workers::start(settings.workers)?;
-    let room = Arc::new(Semaphore::new(settings.max_connections.get()));
-    let connections = Connections { workers: &workers, room, open: TaskTracker::new(), draining, tls };
+    let connections = Connections { state: &state, workers: &workers, open: TaskTracker::new(), tls };
     let grpc = bind("listen", Some(&settings.listen)).await?;
     let http = bind("http-listen", settings.http_listen.as_ref()).await?;
     let mesh = bind("mesh-listen", settings.mesh_listen.as_ref()).await?;
     let shown = |listener: &Option<Listener>| listener.as_ref().map(|it| it.address.to_string());
-    let revision = shared.control.registry.current().revision;
+    let revision = state.control.revision();
     tracing::info!(grpc = shown(&grpc), http = shown(&http), mesh = shown(&mesh), revision, "ready");
 
     let signalled = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("draining");
-        connections.draining.cancel();
+        state.draining.cancel();
     };
     tokio::join!(
         signalled,
@@ -140,11 +124,21 @@ async fn serve(settings: &ServerSettings) -> Result<()> {
         tracing::warn!(connections = connections.open.len(), "closing connections that outlasted drain_timeout");
     }
     workers.stop();
-    shared.control.ledger.close();
-    shared.control.log.iter().try_for_each(|log| log.close())?;
-    shared.traces.iter().for_each(Traces::flush);
+    state.control.close()?;
+    if let Some(traces) = &state.traces {
+        traces.flush();
+    }
     tracing::info!("stopped");
     Ok(())
+}
+
+fn start_background_work(state: &Arc<ServerState>, settings: &ServerSettings, webhook: Option<Webhook>) {
+    let (for_upkeep, for_watchers, key_lifetime) = (state.clone(), state.clone(), settings.signing_key_lifetime);
+    tokio::spawn(async move { upkeep::run(&for_upkeep.control, key_lifetime).await });
+    tokio::spawn(async move { for_watchers.watchers.follow(&for_watchers.control).await });
+    if let Some(webhook) = webhook {
+        tokio::spawn(webhook.run(state.clone()));
+    }
 }
 
 async fn bind(flag: &str, address: Option<&Address>) -> Result<Option<Listener>> {
@@ -154,7 +148,7 @@ async fn bind(flag: &str, address: Option<&Address>) -> Result<Option<Listener>>
 async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<BundleFiles>) -> Result<()> {
     let (data_dir, given) = (settings.data_dir.clone(), data_dir::given_admin_key(settings)?);
     let path = given.is_none().then(|| data_dir::admin_key(&data_dir).to_string_lossy().into_owned());
-    if startup::ensure_first_key(&control.registry, move || {
+    if control.ensure_first_key(move || {
         given.map_or_else(|| data_dir::write_first_admin_key(&data_dir), Ok)
     })
     .await?
@@ -164,9 +158,8 @@ async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<Bu
             None => tracing::info!("the given admin key has every scope"),
         }
     }
-    if control.registry.current().signers.current().is_none() {
-        upkeep::rotate_if_due(&control.registry, settings.signing_key_lifetime).await?;
-    }
+    control.upgrade().await?;
+    control.ensure_signing_key(settings.signing_key_lifetime).await?;
     let Some(mut files) = bundle else { return Ok(()) };
     let written = startup::apply_if_new(&control.registry, std::mem::take(&mut files.bundle)).await;
     let mut written = written.map_err(|error| files.locate_error(error))?;

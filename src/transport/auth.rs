@@ -1,17 +1,7 @@
-//! The tower layer that turns `authorization: Bearer <key>` into a [`Caller`].
+//! Turns `authorization: Bearer <key>` into a [`Caller`].
 
-use std::{
-    convert::Infallible,
-    future::{Ready, ready},
-    sync::Arc,
-    task::{Context, Poll},
-};
-
-use futures_util::future::Either;
 use http::{HeaderMap, header::AUTHORIZATION};
-use tower::{Layer, Service, layer::layer_fn};
 
-use super::{Request, Response, Shared};
 use crate::{
     control::{Caller, Control},
     model::{Error, ErrorKind, Result},
@@ -22,38 +12,7 @@ pub const SCOPES_HEADER: &str = "remit-scopes";
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 256;
 
-pub fn layer<S>(shared: &Arc<Shared>) -> impl Layer<S, Service = Authenticated<S>> + use<S> {
-    let shared = shared.clone();
-    layer_fn(move |inner| Authenticated { shared: shared.clone(), inner })
-}
-
-#[derive(Clone)]
-pub struct Authenticated<S> {
-    shared: Arc<Shared>,
-    inner: S,
-}
-
-impl<S: Service<Request, Response = Response, Error = Infallible>> Service<Request> for Authenticated<S> {
-    type Response = Response;
-    type Error = Infallible;
-    type Future = Either<S::Future, Ready<Result<Response, Infallible>>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        self.inner.poll_ready(context)
-    }
-
-    fn call(&mut self, mut request: Request) -> Self::Future {
-        match authenticate(&self.shared.control, request.headers()) {
-            Ok(caller) => {
-                request.extensions_mut().insert(caller);
-                Either::Left(self.inner.call(request))
-            }
-            Err(error) => Either::Right(ready(Ok(error.into()))),
-        }
-    }
-}
-
-fn no_key() -> Error {
+pub fn no_key() -> Error {
     Error::new(ErrorKind::Unauthenticated, "", "send an API key in the header \"authorization: Bearer <key>\"")
 }
 
@@ -70,12 +29,8 @@ pub fn authenticate(control: &Control, headers: &HeaderMap) -> Result<Caller> {
     Ok(caller)
 }
 
-/// A request's message, and the caller that the layer found.
+/// A request's message, and the caller whom admission found.
 pub fn split<T>(request: tonic::Request<T>) -> Result<(Caller, T)> {
     let (_, mut extensions, message) = request.into_parts();
-    Ok((caller(&mut extensions)?, message))
-}
-
-pub fn caller(extensions: &mut http::Extensions) -> Result<Caller> {
-    extensions.remove().ok_or_else(no_key)
+    Ok((extensions.remove().ok_or_else(no_key)?, message))
 }

@@ -1,17 +1,28 @@
-//! gRPC's message framing, for deciding. tonic hands over one message at a time, each in a buffer of its own;
-//! reading and writing whole batches in place takes less CPU.
+//! gRPC's message framing. tonic hands over one message at a time, each in a buffer of its own that no budget
+//! counts; this reads and writes whole batches in place, in buffers that are counted.
 
-use bytes::{Buf, Bytes, BytesMut};
+use std::{io::Read, sync::Arc};
+
+use bytes::Bytes;
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tonic::{Code, Status, body::Body, metadata::GRPC_CONTENT_TYPE};
 
-use super::Response;
+use super::{
+    Response,
+    admission::{
+        Ticket,
+        budget::{Account, Hold},
+    },
+    buffer::Buffer,
+};
 
+pub const ENCODING_HEADER: http::HeaderName = http::HeaderName::from_static("grpc-encoding");
 /// A flag for compression, and a length.
-const HEADER_BYTES: usize = 5;
+pub const HEADER_BYTES: usize = 5;
 /// The most that is gathered for one batch, and so decided without giving other connections a turn.
 const BATCH_BYTES: usize = 64 << 10;
 
@@ -22,16 +33,25 @@ pub fn push(out: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>)) {
     out.extend_from_slice(&[0; HEADER_BYTES]);
     encode(out);
     let length = (out.len() - start - HEADER_BYTES) as u32;
-    out.get_mut(start + 1..start + HEADER_BYTES).into_iter().for_each(|it| it.copy_from_slice(&length.to_be_bytes()));
+    if let Some(place) = out.get_mut(start + 1..start + HEADER_BYTES) {
+        place.copy_from_slice(&length.to_be_bytes());
+    }
 }
 
 /// A piece of a response: some framed messages, or its end.
-pub type Piece = Result<Vec<u8>, Status>;
+pub type Piece = Result<Bytes, Status>;
+
+/// Framed messages that count against the budget until they have been sent.
+#[inline]
+pub fn counted(account: &Arc<Account>, framed: Vec<u8>) -> Piece {
+    let size = framed.capacity();
+    Ok(account.count_reply(framed.into(), size)?)
+}
 
 /// `pieces` must end with a status.
 pub fn response(pieces: impl Stream<Item = Piece> + Send + 'static) -> Response {
     let frames = pieces.map(|piece| match piece {
-        Ok(messages) => Ok(Frame::data(Bytes::from(messages))),
+        Ok(messages) => Ok(Frame::data(messages)),
         Err(status) if status.code() == Code::Ok => {
             Ok(Frame::trailers(HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))])))
         }
@@ -45,85 +65,170 @@ pub fn response(pieces: impl Stream<Item = Piece> + Send + 'static) -> Response 
     response
 }
 
-pub fn single(framed: Vec<u8>) -> Response {
+pub fn single(framed: Bytes) -> Response {
     response(stream::iter([Ok(framed), Err(Status::ok(""))]))
+}
+
+/// The start of a frame.
+#[derive(Clone, Copy)]
+struct Header {
+    is_compressed: bool,
+    length: usize,
+}
+
+#[inline]
+fn split_header(bytes: &[u8]) -> Option<(Header, &[u8])> {
+    let ([flag, length @ ..], rest) = bytes.split_first_chunk::<HEADER_BYTES>()?;
+    Some((Header { is_compressed: *flag != 0, length: u32::from_be_bytes(*length) as usize }, rest))
+}
+
+#[derive(Clone, Copy)]
+enum Encoding {
+    Gzip,
+    Deflate,
+    Other,
 }
 
 /// The messages of a request.
 pub struct Messages {
     body: Option<Body>,
-    buffer: BytesMut,
+    arrived: Buffer,
+    /// The next message, if it came compressed. It is framed again, as if it had not been.
+    decompressed: Option<Box<Buffer>>,
+    encoding: Encoding,
     max_bytes: usize,
 }
 
 impl Messages {
-    pub fn new(body: Body, max_bytes: usize) -> Self {
-        Self { body: Some(body), buffer: BytesMut::new(), max_bytes }
+    #[inline]
+    pub fn new(headers: &HeaderMap, body: Body, ticket: &Ticket) -> Self {
+        let encoding = match headers.get(ENCODING_HEADER).map(HeaderValue::as_bytes) {
+            Some(b"gzip") => Encoding::Gzip,
+            Some(b"deflate") => Encoding::Deflate,
+            _ => Encoding::Other,
+        };
+        let arrived = Buffer::new(ticket.hold());
+        Self { body: Some(body), arrived, decompressed: None, encoding, max_bytes: ticket.max_bytes }
     }
 
-    /// The next message, if all of it has arrived.
+    /// The next message, if all of it is ready.
     #[inline]
     pub fn peek(&self) -> Option<&[u8]> {
-        let ([0, length @ ..], rest) = self.buffer.split_first_chunk::<HEADER_BYTES>()? else { return None };
-        rest.get(..u32::from_be_bytes(*length) as usize).filter(|message| message.len() <= self.max_bytes)
+        if let Some(decompressed) = &self.decompressed {
+            return decompressed.bytes().get(HEADER_BYTES..);
+        }
+        let (header, rest) = split_header(self.arrived.bytes())?;
+        rest.get(..header.length).filter(|_| !header.is_compressed && header.length <= self.max_bytes)
     }
 
     /// Moves past a message of this size, which [`Self::peek`] has just given.
     #[inline]
     pub fn skip(&mut self, size: usize) {
-        self.buffer.advance(HEADER_BYTES + size);
+        if self.decompressed.take().is_none() {
+            self.arrived.skip(HEADER_BYTES + size);
+        }
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.buffer.len()
+        self.arrived.bytes().len()
     }
 
     /// Waits for a message, and gathers those that have come with it. False at the end of the request.
     /// Nothing is lost if this is cancelled.
     pub async fn fill(&mut self) -> Result<bool, Status> {
-        if self.buffer.is_empty() {
-            // Lets go of the room that a large message took.
-            self.buffer = BytesMut::new();
-        }
         while self.peek().is_none() {
-            self.check_header()?;
+            if let Some((header, rest)) = split_header(self.arrived.bytes()) {
+                if header.length > self.max_bytes {
+                    return Err(too_large(self.max_bytes));
+                }
+                if header.length <= rest.len() {
+                    self.decompress(header.length)?;
+                    // A few bytes can take long to inflate, so other calls get their turn.
+                    if self.peek().is_some_and(|message| message.len() > BATCH_BYTES) {
+ tokio::task::yield_now().await; }
+                    continue;
+                }
+            }
             if !self.read().await? {
-                return if self.buffer.is_empty() {
-                    Ok(false)
-                } else {
-                    Err(Status::internal("the last message is cut short"))
+                return match self.buffered_bytes() {
+                    0 => Ok(false),
+                    _ => Err(Status::internal("the last message is cut short")),
                 };
             }
         }
-        while self.buffer.len() < BATCH_BYTES && self.read().now_or_never().transpose()? == Some(true) {}
+        while self.buffered_bytes() < BATCH_BYTES && self.read().now_or_never().transpose()? == Some(true) {}
         Ok(true)
     }
 
     /// The message of a unary call.
     pub async fn only(&mut self) -> Result<&[u8], Status> {
-        let size = self.fill().await?.then(|| self.peek().map(<[u8]>::len)).flatten().map(|size| HEADER_BYTES + size);
-        while size == Some(self.buffer.len()) && self.read().await? {}
-        self.peek()
-            .filter(|_| size == Some(self.buffer.len()))
-            .ok_or_else(|| Status::internal("a unary call takes one message"))
+        let not_one = || Status::internal("a unary call takes one message");
+        self.fill().await?;
+        let size = self.peek().ok_or_else(not_one)?.len();
+        let expected = if self.decompressed.is_some() { 0 } else { HEADER_BYTES + size };
+        while self.buffered_bytes() == expected && self.read().await? {}
+        self.peek().filter(|_| self.buffered_bytes() == expected).ok_or_else(not_one)
+    }
+
+    /// The message of a unary call, uncompressed and in its frame, with the hold that counts it.
+    pub async fn into_only_frame(mut self) -> Result<(Bytes, Hold), Status> {
+        self.only().await?;
+        Ok(self.decompressed.map_or(self.arrived, |decompressed| *decompressed).into_parts())
+    }
+
+    /// A body of the same messages, none of them compressed or over the limit.
+    pub fn into_plain_body(self) -> Body {
+        Body::new(StreamBody::new(stream::try_unfold(self, async |mut messages| {
+            messages.fill().await?;
+            let Some(message) = messages.peek() else { return Ok::<_, Status>(None) };
+            let (mut framed, size) = (Vec::new(), message.len());
+            push(&mut framed, |out| out.extend_from_slice(message));
+            messages.skip(size);
+            Ok(Some((Frame::data(Bytes::from(framed)), messages)))
+        })))
     }
 
     async fn read(&mut self) -> Result<bool, Status> {
         let Some(body) = &mut self.body else { return Ok(false) };
         match body.frame().await.transpose()?.map(Frame::into_data) {
-            Some(Ok(data)) => self.buffer.extend_from_slice(&data),
-            _ => self.body = None,
+            Some(Ok(data)) => {
+                let next = split_header(self.arrived.bytes()).map_or(0, |(header, _)| header.length);
+                self.arrived.append(data, next + 2 * BATCH_BYTES)?;
+            }
+            Some(Err(_)) | None => self.body = None,
         }
         Ok(self.body.is_some())
     }
 
-    fn check_header(&self) -> Result<(), Status> {
-        match self.buffer.first_chunk::<HEADER_BYTES>() {
-            Some([1..=255, ..]) => Err(Status::unimplemented("messages must not be compressed")),
-            Some([_, length @ ..]) if u32::from_be_bytes(*length) as usize > self.max_bytes => {
-                Err(Status::out_of_range(format!("the message is larger than the limit of {} bytes", self.max_bytes)))
+    /// Inflates the first message, which has `length` bytes, a piece at a time, so that the limits hold throughout.
+    #[cold]
+    fn decompress(&mut self, length: usize) -> Result<(), Status> {
+        let compressed = self.arrived.bytes().get(HEADER_BYTES..HEADER_BYTES + length).unwrap_or_default();
+        let mut decoder: Box<dyn Read> = match self.encoding {
+            Encoding::Gzip => Box::new(MultiGzDecoder::new(compressed)),
+            Encoding::Deflate => Box::new(ZlibDecoder::new(compressed)),
+            Encoding::Other => return Err(Status::unimplemented("a message may be compressed only with gzip or deflate")),
+        };
+        let (mut plain, mut piece) = (self.arrived.another(), vec![0; HEADER_BYTES]);
+        while !piece.is_empty() {
+            if plain.bytes().len() + piece.len() > HEADER_BYTES + self.max_bytes {
+                return Err(too_large(self.max_bytes));
             }
-            _ => Ok(()),
+            plain.append(std::mem::take(&mut piece).into(), HEADER_BYTES + self.max_bytes)?;
+            let read = decoder.by_ref().take(BATCH_BYTES as u64).read_to_end(&mut piece);
+            read.map_err(|error| Status::internal(format!("cannot decompress the message: {error}")))?;
         }
+        drop(decoder);
+        let size = (plain.bytes().len() - HEADER_BYTES) as u32;
+        if let Some(place) = plain.bytes_mut().get_mut(1..HEADER_BYTES) {
+            place.copy_from_slice(&size.to_be_bytes());
+        }
+        self.arrived.skip(HEADER_BYTES + length);
+        self.decompressed = Some(Box::new(plain));
+        Ok(())
     }
+}
+
+fn too_large(max_bytes: usize) -> Status {
+    Status::out_of_range(format!("the message is larger than the limit of {max_bytes} bytes"))
 }

@@ -1,4 +1,4 @@
-//! Calls any method of the API with JSON, over any channel. REST and the CLI are both this.
+//! Calls any method of the API with JSON, over any channel. The CLI does this.
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -22,6 +22,10 @@ pub fn all() -> impl Iterator<Item = MethodDescriptor> {
     services.flat_map(|service| service.methods().collect::<Vec<_>>())
 }
 
+pub fn path(method: &MethodDescriptor) -> String {
+    format!("/{}/{}", method.parent_service().full_name(), method.name())
+}
+
 /// The method's replies, still encoded: one, unless it streams.
 pub async fn call<C>(
     channel: C,
@@ -31,8 +35,7 @@ pub async fn call<C>(
 where
     C: GrpcService<Body, ResponseBody: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static>,
 {
-    let path = format!("/{}/{}", method.parent_service().full_name(), method.name());
-    let path = path.try_into().map_err(|_| Status::internal("a method's name is no path"))?;
+    let path = path(method).try_into().map_err(|_| Status::internal("a method's name is no path"))?;
     let mut grpc = Grpc::new(channel).max_decoding_message_size(usize::MAX);
     grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
     Ok(grpc.server_streaming(request, path, Raw).await?.into_inner().boxed())

@@ -21,6 +21,10 @@ const CODES: [(ErrorKind, Code); 9] = [
     (ErrorKind::Unavailable, Code::Unavailable),
 ];
 
+pub fn shutting_down() -> Status {
+    Status::unavailable("Remit is shutting down; connect again")
+}
+
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let code = CODES.iter().find(|(kind, _)| *kind == error.kind).map_or(Code::Unknown, |(_, code)| *code);

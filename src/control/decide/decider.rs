@@ -99,6 +99,11 @@ impl Control {
         self.decide_in(&self.registry.current(), caller, expected, decide)
     }
 
+    /// Waits briefly for a revision that another replica has acknowledged, and says whether it is in force.
+    pub async fn reach(&self, revision: u64) -> bool {
+        self.registry.reach(revision).await
+    }
+
     /// For a listener that reads the registry to make sense of a request, and must decide by the same revision.
     pub async fn snapshot_to_decide_in(&self) -> Arc<Snapshot> {
         self.wait_for_the_log().await;

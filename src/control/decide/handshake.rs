@@ -120,33 +120,33 @@ impl Control {
         });
         spent.await?.then_some(()).ok_or_else(|| invalid("challenge", "it has expired or been used; ask for a new one"))
     }
+}
 
-    /// The view for a watcher. Once a watch is open, a refusal is a view with nothing in it, since the
-    /// agent may be resumed.
-    pub fn watched_view(
-        &self,
-        caller: &Caller,
-        request: &pb::HandshakeRequest,
-        is_open: bool,
-    ) -> Result<pb::HandshakeResponse> {
-        let snapshot = self.read(caller, Scope::Decide)?;
-        match subject(&snapshot, &call(caller, &snapshot, request)?) {
-            Ok(subject) => Ok(view(&subject, &request.declared_tools)),
-            Err(answer) if is_open => {
-                let (code, reason) = (answer.code.into(), answer.reason);
-                let refused =
-                    |key: &String| pb::UnauthorizedTool { key: key.clone(), code, reason: reason.to_string() };
-                let unauthorized_tools = request.declared_tools.iter().map(refused).collect();
-                Ok(pb::HandshakeResponse {
-                    refusal: code,
-                    unauthorized_tools,
-                    revision: snapshot.revision,
-                    ..Default::default()
-                })
-            }
-            Err(answer) => Err(refusal(answer)),
+/// The view for a watcher. Once a watch is open, a refusal is a view with nothing in it, since the agent may be
+/// resumed.
+pub fn watched_view(
+    snapshot: &Snapshot,
+    caller: &Caller,
+    request: &pb::HandshakeRequest,
+    look: Look,
+) -> Result<pb::HandshakeResponse> {
+    match (subject(snapshot, &call(caller, snapshot, request)?), look) {
+        (Ok(subject), _) => Ok(view(&subject, &request.declared_tools)),
+        (Err(answer), Look::First) => Err(refusal(answer)),
+        (Err(answer), Look::Later) => {
+            let (code, reason) = (answer.code.into(), answer.reason);
+            let refused = |key: &String| pb::UnauthorizedTool { key: key.clone(), code, reason: reason.to_string() };
+            let unauthorized_tools = request.declared_tools.iter().map(refused).collect();
+            let revision = snapshot.revision;
+            Ok(pb::HandshakeResponse { refusal: code, unauthorized_tools, revision, ..Default::default() })
         }
     }
+}
+
+#[derive(Clone, Copy)]
+pub enum Look {
+    First,
+    Later,
 }
 
 /// A stage's refusal as the error of an operation that is not a decision.

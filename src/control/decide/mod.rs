@@ -4,3 +4,5 @@ pub mod decider;
 pub mod deferred;
 pub mod handshake;
 pub mod observe;
+pub mod watch;
+pub mod watchers;

@@ -11,38 +11,37 @@ mod plain;
 mod received;
 mod respond;
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use http::request::Parts;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tonic::Status;
-use tower::{Service, service_fn};
 
 use self::{
     check::Check,
     mcp::SessionOwners,
     received::{MAX_HEADERS, Received},
 };
+use super::health::{self, Health};
 use crate::{
     control::Caller,
+    model::names::scope::Scope,
     transport::{
-        Boxed, Request, Response, Shared, auth,
-        connection::Handler,
+        Response, ServerState,
+        admission::{Access, Terms, Work},
+        connection::{Admitted, Handler, Serving},
         frames::{self, Messages},
-        guarded,
     },
 };
 
 const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
 
-struct Hook {
-    shared: Arc<Shared>,
-    sessions: SessionOwners,
-}
-
 #[derive(Clone)]
 pub struct Mesh {
-    service: Boxed,
+    state: Arc<ServerState>,
+    health: Health,
+    sessions: Arc<SessionOwners>,
     /// The certificate names that admit a proxy with no API key.
     peers: Arc<[String]>,
     /// Set when whoever is on this connection needs no API key.
@@ -50,19 +49,38 @@ pub struct Mesh {
 }
 
 impl Mesh {
-    pub fn new(shared: &Arc<Shared>, peers: Vec<String>, trust_network: bool) -> Self {
-        let hook = Arc::new(Hook { shared: shared.clone(), sessions: SessionOwners::default() });
-        let service = service_fn(move |request| serve(hook.clone(), request));
-        let service =
-            guarded(service, shared.limits.max_in_flight, shared.limits.decide_timeout, respond::fault_response);
-        Self { service, peers: peers.into(), admitted: trust_network.then(Caller::mesh) }
+    pub fn new(state: Arc<ServerState>, health: Health, peers: Vec<String>, trust_network: bool) -> Self {
+        Self { state, health, sessions: Arc::default(), peers: peers.into(), admitted: trust_network.then(Caller::mesh) }
+    }
+
+    async fn check(self: Arc<Self>, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {
+        let mut messages = Messages::new(&head.headers, body, &ticket);
+        let received = Received::decode(messages.only().await?).ok_or_else(|| {
+            Status::internal(format!("cannot decode the message as a CheckRequest with at most {MAX_HEADERS} headers"))
+        })?;
+        let control = &self.state.control;
+        let snapshot = &control.snapshot_to_decide_in().await;
+        ticket.deadline.check()?;
+        let check = Check { control, snapshot, sessions: &self.sessions, caller: ticket.caller()?, received: &received };
+        Ok(frames::single(frames::counted(&ticket.account, check.run().await?)?))
     }
 }
 
 impl Handler for Mesh {
-    fn handle(&self, mut request: Request) -> BoxFuture<'static, Result<Response, Infallible>> {
-        self.admitted.clone().map(|caller| request.extensions_mut().insert(caller));
-        self.service.clone().call(request)
+    fn terms(&self, head: &Parts) -> Terms<'_> {
+        if head.uri.path() != CHECK {
+            return Terms { access: Access::Anyone, work: Work::Probe, refusal: Status::into_http };
+        }
+        let access = self.admitted.as_ref().map_or(Access::AnyOf(&[Scope::Decide]), Access::Granted);
+        Terms { access, work: Work::Decision, refusal: respond::fault_response }
+    }
+
+    fn serve(self: Arc<Self>, call: Admitted) -> Serving {
+        match call.head.uri.path() {
+            CHECK => self.check(call).boxed(),
+            path if path.starts_with(health::SERVICE) => self.health.serve(call),
+            _ => async { Err(Status::unimplemented("this listener serves only Envoy's Authorization/Check, and health")) }.boxed(),
+        }
     }
 
     /// A mesh's CA signs agents' certificates too, so having one is not enough.
@@ -72,22 +90,4 @@ impl Handler for Mesh {
         let is_proxy = names.any(|name| self.peers.iter().any(|peer| peer == name));
         is_proxy.then(|| Arc::new(Self { admitted: Some(Caller::mesh()), ..self.clone() }) as _)
     }
-}
-
-async fn serve(hook: Arc<Hook>, mut request: Request) -> Result<Response, Infallible> {
-    if request.uri().path() != CHECK {
-        return Ok(Status::unimplemented("this listener serves only Envoy's Authorization/Check").into_http());
-    }
-    let served = async {
-        let admitted = request.extensions_mut().remove::<Caller>();
-        let caller = admitted.map_or_else(|| auth::authenticate(&hook.shared.control, request.headers()), Ok)?;
-        let mut messages = Messages::new(request.into_body(), hook.shared.limits.max_request_bytes);
-        let received = Received::decode(messages.only().await?).ok_or_else(|| {
-            Status::internal(format!("cannot decode the message as a CheckRequest with at most {MAX_HEADERS} headers"))
-        })?;
-        let (control, sessions) = (&hook.shared.control, &hook.sessions);
-        let snapshot = &control.snapshot_to_decide_in().await;
-        Ok(frames::single(Check { control, snapshot, sessions, caller: &caller, received: &received }.run().await?))
-    };
-    Ok(served.await.unwrap_or_else(respond::fault_response))
 }

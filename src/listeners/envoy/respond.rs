@@ -82,5 +82,5 @@ pub fn fault_response(status: Status) -> Response {
         if status.code() == Code::OutOfRange { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::SERVICE_UNAVAILABLE };
     let error = format!("The proxy could not get a decision from Remit: {}", status.message());
     let body = json!({"error": error, "status": http_status.as_u16()}).to_string();
-    frames::single(denied(&status, Denial { status: http_status, body }, None))
+    frames::single(denied(&status, Denial { status: http_status, body }, None).into())
 }

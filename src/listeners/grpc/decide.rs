@@ -3,7 +3,7 @@
 //! A stream is answered inline, when HTTP/2 has room for more answers. A client that does not read
 //! therefore stops being read, and costs no more than its flow-control window.
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::{
     FutureExt, StreamExt,
@@ -16,46 +16,33 @@ use tower::service_fn;
 
 use crate::{
     control::{
-        Caller,
         decide::decider::{Batch, Decided, Later},
-        require_any,
         state::approvals,
     },
     engine::{Call, decide::reply::Reply},
-    model::names::scope::Scope,
     transport::{
-        Boxed, Request, Response, Shared, auth,
+        Request, Response, ServerState, admission::Ticket, auth, connection::Admitted,
         frames::{self, Messages, Piece},
-        shutting_down,
+        status::shutting_down,
         traces::TRACEPARENT,
     },
 };
 
 pub const UNARY: &str = "/remit.v1.DecideService/Decide";
 pub const STREAM: &str = "/remit.v1.DecideService/DecideStream";
-pub const AWAIT_APPROVAL: &str = "/remit.v1.DecideService/AwaitApproval";
 
 /// With this many answers waiting for the ledger, a stream is not read.
 const MAX_WAITING: usize = 4096;
 const USUAL_REQUEST_BYTES: usize = 160;
 const USUAL_REPLY_BYTES: usize = 128;
 
-pub async fn serve(shared: Arc<Shared>, mut request: Request) -> Result<Response, Infallible> {
-    let served = async {
-        let caller = auth::caller(request.extensions_mut())?;
-        require_any(&caller.key, &[Scope::Decide])?;
-        let (head, body) = request.into_parts();
-        let mut calls = Messages::new(body, shared.limits.max_request_bytes);
-        if head.uri.path() == STREAM {
-            return Ok(open(shared, caller, calls));
-        }
-        let call =
-            Call::decode(calls.only().await?).traced(head.headers.get(TRACEPARENT).and_then(|it| it.to_str().ok()));
-        let mut reply = Vec::with_capacity(USUAL_REPLY_BYTES);
-        shared.control.decide_one(&caller, call, |it| push(&mut reply, it)).await?;
-        Ok(frames::single(reply))
-    };
-    Ok(served.await.unwrap_or_else(Status::into_http))
+pub async fn unary(state: &ServerState, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {
+    let mut calls = Messages::new(&head.headers, body, &ticket);
+    let call = Call::decode(calls.only().await?).traced(head.headers.get(TRACEPARENT).and_then(|it| it.to_str().ok()));
+    ticket.deadline.check()?;
+    let mut reply = Vec::with_capacity(USUAL_REPLY_BYTES);
+    state.control.decide_one(ticket.caller()?, call, |it| push(&mut reply, it)).await?;
+    Ok(frames::single(frames::counted(&ticket.account, reply)?))
 }
 
 #[inline]
@@ -63,21 +50,21 @@ fn push(replies: &mut Vec<u8>, reply: Reply<'_>) {
     frames::push(replies, |out| reply.encode(out));
 }
 
-fn open(shared: Arc<Shared>, caller: Caller, calls: Messages) -> Response {
-    let drained = shared.clone().drained().boxed();
-    let answers = Answers { shared, caller, drained, calls, waiting: FuturesUnordered::new(), end: None };
-    frames::response(stream::unfold(Some(answers), |answers| async {
+pub fn stream(state: Arc<ServerState>, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {
+    let (calls, drained) = (Messages::new(&head.headers, body, &ticket), state.clone().drained().boxed());
+    let answers = Box::new(Answers { state, ticket, drained, calls, waiting: FuturesUnordered::new(), end: None });
+    Ok(frames::response(stream::unfold(Some(answers), |answers| async {
         let mut answers = answers?;
         let piece = answers.next().await;
         let more = piece.is_ok().then_some(answers);
         Some((piece, more))
-    }))
+    })))
 }
 
 /// One open stream.
 struct Answers {
-    shared: Arc<Shared>,
-    caller: Caller,
+    state: Arc<ServerState>,
+    ticket: Ticket,
     drained: BoxFuture<'static, ()>,
     calls: Messages,
     /// Answers that wait for the ledger. Later ones overtake them.
@@ -95,7 +82,9 @@ impl Answers {
                 biased;
                 Some(first) = self.waiting.next(), if !self.waiting.is_empty() => {
                     let ready = std::iter::from_fn(|| self.waiting.next().now_or_never()?);
-                    [first].into_iter().chain(ready).for_each(|answered| push(&mut replies, answered.reply()));
+                    for answered in [first].into_iter().chain(ready) {
+                        push(&mut replies, answered.reply());
+                    }
                 }
                 () = &mut self.drained, if is_open => self.end = Some(shutting_down()),
                 filled = self.calls.fill(), if is_open && has_room => self.end = match filled {
@@ -106,13 +95,14 @@ impl Answers {
                 else => return Err(self.end.take().unwrap_or_else(shutting_down)),
             }
         }
-        Ok(replies)
+        frames::counted(&self.ticket.account, replies)
     }
 
     /// Decides every call that has arrived. Those behind one that wants a later revision wait with it, since state
     /// is used in stream order.
     async fn answer(&mut self, replies: &mut Vec<u8>) -> Result<(), Status> {
-        let Self { shared, caller, calls, waiting, .. } = self;
+        let Self { state, ticket, calls, waiting, .. } = self;
+        ticket.deadline.check()?;
         let (expected, mut may_wait) = (1 + calls.buffered_bytes().min(1 << 16) / USUAL_REQUEST_BYTES, true);
         replies.reserve(expected * USUAL_REPLY_BYTES);
         loop {
@@ -129,25 +119,21 @@ impl Answers {
                 }
                 None
             };
-            let Some(revision) = shared.control.decide(caller, expected, decide).await? else { return Ok(()) };
-            may_wait = shared.control.registry.reach(revision).await;
+            let Some(revision) = state.control.decide(ticket.caller()?, expected, decide).await? else { return Ok(()) };
+            may_wait = state.control.reach(revision).await;
         }
     }
 }
 
-pub fn await_approval(shared: &Arc<Shared>) -> Boxed {
-    let shared = shared.clone();
-    Boxed::new(service_fn(move |request: Request| {
-        let shared = shared.clone();
-        let wait = service_fn(move |request| {
-            let shared = shared.clone();
-            async move {
-                let (caller, request) = auth::split(request)?;
-                let waited =
-                    shared.draining.run_until_cancelled(approvals::wait(&shared.control, caller, request)).await;
-                Ok(tonic::Response::new(waited.ok_or_else(shutting_down)??))
-            }
-        });
-        async move { Ok(Grpc::new(ProstCodec::default()).unary(wait, request).await) }
-    }))
+pub async fn await_approval(state: &Arc<ServerState>, request: Request) -> Response {
+    let state = state.clone();
+    let wait = service_fn(move |request| {
+        let state = state.clone();
+        async move {
+            let (caller, request) = auth::split(request)?;
+            let waited = state.draining.run_until_cancelled(approvals::wait(&state.control, caller, request)).await;
+            Ok(tonic::Response::new(waited.ok_or_else(shutting_down)??))
+        }
+    });
+    Grpc::new(ProstCodec::default()).unary(wait, request).await
 }

@@ -1,23 +1,19 @@
 //! `HandshakeService`.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use tonic::{Request, Response, Status};
 
 use super::streams::Stream;
 use crate::{
+    control::decide::watch::Watch,
     model::{
         names::scope::{Scope, Scopes},
         pb::{self, handshake_service_server::HandshakeService},
     },
-    transport::{Shared, auth},
+    transport::{ServerState, auth},
 };
-
-/// A view also changes with no write, when a session, delegation or key expires.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
-/// A burst of writes costs each watcher one look, not one for each write.
-const REST_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
 fn with_scopes<T>(reply: T, scopes: Scopes) -> Response<T> {
     let names: Vec<_> = Scope::all().filter(|scope| scopes.has(*scope)).map(Scope::name).collect();
@@ -28,7 +24,7 @@ fn with_scopes<T>(reply: T, scopes: Scopes) -> Response<T> {
     response
 }
 
-pub struct Handshake(pub Arc<Shared>);
+pub struct Handshake(pub Arc<ServerState>);
 
 #[tonic::async_trait]
 impl HandshakeService for Handshake {
@@ -52,21 +48,11 @@ impl HandshakeService for Handshake {
 
     async fn watch(&self, request: Request<pb::HandshakeRequest>) -> Result<Response<Self::WatchStream>, Status> {
         let (caller, request) = auth::split(request)?;
-        let head = self.0.control.registry.head();
-        let first = self.0.control.watched_view(&caller, &request, false)?;
-        let scopes = caller.key.scopes;
-        let watch = (self.0.clone(), caller, request, head);
-        let later = stream::try_unfold((watch, first.clone()), |(mut watch, mut last)| async move {
-            loop {
-                let (shared, caller, request, head) = &mut watch;
-                let _ = tokio::time::timeout(LOOK_EVERY, head.changed()).await;
-                let view = shared.control.watched_view(caller, request, true)?;
-                last.revision = view.revision;
-                if view != last {
-                    return Ok(Some((view.clone(), (watch, view))));
-                }
-                tokio::time::sleep(REST_BETWEEN_LOOKS).await;
-            }
+        let (state, scopes) = (self.0.clone(), caller.key.scopes);
+        let (watch, first) = Watch::open(&state.control, state.watchers.subscribe(), caller, request)?;
+        let later = stream::try_unfold((state, watch), |(state, mut watch)| async move {
+            let view = watch.next(&state.control).await?;
+            Ok(Some((view, (state, watch))))
         });
         Ok(with_scopes(stream::iter([Ok(first)]).chain(later).boxed(), scopes))
     }

@@ -1,87 +1,94 @@
-//! The gRPC listener's services, and the tower layers in front of them.
+//! The gRPC listener: it sends each call to the service that its path names.
 
 pub mod admin;
 pub mod decide;
 pub mod handshake;
+pub mod methods;
+pub mod operations;
+mod reflection;
 pub mod streams;
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use http::request::Parts;
 use tonic::Status;
-use tonic_health::pb::health_server::{Health, HealthServer};
-use tower::{Layer, Service, service_fn};
 
+use self::{methods::Method, reflection::Reflection};
+use super::health::{self, Health};
 use crate::{
-    model::{
-        Result,
-        error::Doing,
-        pb::{admin_service_server::AdminServiceServer, handshake_service_server::HandshakeServiceServer},
-        schema,
+    model::{Result, names::scope::Scope},
+    transport::{
+        Request, ServerState,
+        admin_runtime::{self, OnHangUp},
+        admission::{Access, Terms, Work},
+        connection::{Admitted, Handler, Serving},
     },
-    transport::connection::Handler,
-    transport::{Boxed, Limits, Request, Response, Shared, apart, auth, guarded},
 };
 
-/// Health and reflection need no key, so anyone can make the server hold this much for each stream.
-const MAX_KEYLESS_BYTES: usize = 4096;
-/// Sends each call to the service that its path names.
+enum Route {
+    Decide,
+    DecideStream,
+    Operation(&'static Method),
+    Health,
+    Reflection,
+    Unknown,
+}
+
+impl Route {
+    #[inline]
+    fn of(head: &Parts) -> Self {
+        match head.uri.path() {
+            decide::UNARY => Self::Decide,
+            decide::STREAM => Self::DecideStream,
+            path if path.starts_with(health::SERVICE) => Self::Health,
+            path if path.starts_with(reflection::SERVICES) => Self::Reflection,
+            path => methods::at(path).map_or(Self::Unknown, Self::Operation),
+        }
+    }
+}
+
 pub struct Router {
-    decide: Boxed,
-    others: Vec<(&'static str, Boxed)>,
+    state: Arc<ServerState>,
+    health: Health,
+    reflection: Reflection,
 }
 
 impl Router {
-    pub fn new(shared: &Arc<Shared>, health: HealthServer<impl Health>) -> Result<Self> {
-        let Limits { max_in_flight, decide_timeout, max_bundle_bytes, .. } = shared.limits;
-        let keyed = |service: Boxed| Boxed::new(auth::layer(shared).layer(service));
-        let apart = |service: Boxed| apart::service(shared, service, Status::into_http);
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(schema::DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
-        };
-        let admin = AdminServiceServer::new(admin::Admin(shared.clone())).max_decoding_message_size(max_bundle_bytes);
-        let handshake = HandshakeServiceServer::new(handshake::Handshake(shared.clone()));
-        let others = vec![
-            ("/remit.v1.AdminService/", keyed(apart(Boxed::new(admin)))),
-            (decide::AWAIT_APPROVAL, keyed(apart(decide::await_approval(shared)))),
-            ("/remit.v1.HandshakeService/", keyed(apart(Boxed::new(handshake)))),
-            ("/grpc.health.v1.Health/", apart(Boxed::new(health.max_decoding_message_size(MAX_KEYLESS_BYTES)))),
-            (
-                "/grpc.reflection.v1.",
-                apart(Boxed::new(
-                    reflection().build_v1().doing("start reflection")?.max_decoding_message_size(MAX_KEYLESS_BYTES),
-                )),
-            ),
-            (
-                "/grpc.reflection.v1alpha.",
-                apart(Boxed::new(
-                    reflection()
-                        .build_v1alpha()
-                        .doing("start reflection")?
-                        .max_decoding_message_size(MAX_KEYLESS_BYTES),
-                )),
-            ),
-        ];
-        let for_decide = shared.clone();
-        let decide = auth::layer(shared).layer(service_fn(move |request| decide::serve(for_decide.clone(), request)));
-        Ok(Self { decide: guarded(decide, max_in_flight, decide_timeout, Status::into_http), others })
+    pub fn new(state: Arc<ServerState>, health: Health) -> Result<Self> {
+        Ok(Self { state, health, reflection: Reflection::new()? })
     }
 }
 
 impl Handler for Router {
-    fn handle(&self, request: Request) -> BoxFuture<'static, Result<Response, Infallible>> {
-        let path = request.uri().path();
-        let service = match path {
-            decide::UNARY | decide::STREAM => Some(&self.decide),
-            _ => self.others.iter().find(|(prefix, _)| path.starts_with(prefix)).map(|(_, service)| service),
+    fn terms(&self, head: &Parts) -> Terms<'_> {
+        let (access, work) = match Route::of(head) {
+            Route::Decide => (Access::AnyOf(&[Scope::Decide]), Work::Decision),
+            Route::DecideStream => (Access::AnyOf(&[Scope::Decide]), Work::DecisionStream),
+            Route::Operation(method) => (method.access, method.work),
+            Route::Health | Route::Unknown => (Access::Anyone, Work::Probe),
+            Route::Reflection => (Access::Anyone, Work::Reflection),
         };
-        match service {
-            // These services are always ready: they shed load instead of waiting.
-            Some(service) => service.clone().call(request),
-            None => Box::pin(std::future::ready(Ok(Status::unimplemented("no such method").into_http()))),
+        Terms { access, work, refusal: Status::into_http }
+    }
+
+    fn serve(self: Arc<Self>, call: Admitted) -> Serving {
+        match Route::of(&call.head) {
+            Route::Decide => async move { decide::unary(&self.state, call).await }.boxed(),
+            Route::DecideStream => async move { decide::stream(self.state.clone(), call) }.boxed(),
+            Route::Operation(method) => {
+                let (state, Admitted { head, body, ticket }) = (self.state.clone(), call);
+                let account = ticket.account.clone();
+                let serving = operations::serve(state.clone(), method, ticket, Request::from_parts(head, body));
+                admin_runtime::run(state, account, operations::on_hang_up(method), serving.boxed()).boxed()
+            }
+            Route::Health => self.health.serve(call),
+            Route::Reflection => {
+                let (state, account) = (self.state.clone(), call.ticket.account.clone());
+                let serving = async move { Ok(self.reflection.serve(call).await) };
+                admin_runtime::run(state, account, OnHangUp::Stop, serving.boxed()).boxed()
+            }
+            Route::Unknown => async { Err(operations::no_such_method()) }.boxed(),
         }
     }
 }

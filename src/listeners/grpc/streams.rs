@@ -20,7 +20,7 @@ use crate::{
         state::approvals,
     },
     model::{Result, pb},
-    transport::Shared,
+    transport::ServerState,
 };
 
 pub type Stream<T> = stream::BoxStream<'static, Result<T, Status>>;
@@ -32,13 +32,13 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// A reader that stalls for this long gives its thread back.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn tail<T: Recorded>(shared: Arc<Shared>, caller: Caller, query: pb::AuditQuery) -> Result<Stream<T>> {
+pub async fn tail<T: Recorded>(state: Arc<ServerState>, caller: Caller, query: pb::AuditQuery) -> Result<Stream<T>> {
     let look = move |mut next: Option<u64>| {
-        let (shared, caller, query) = (shared.clone(), caller.clone(), query.clone());
+        let (state, caller, query) = (state.clone(), caller.clone(), query.clone());
         async move {
             let look =
                 move |control: &_| Ok((Search::new(control, &caller, query)?.follow::<T>(control, &mut next)?, next));
-            shared.blocking(look).await
+            state.blocking(look).await
         }
     };
     // The first look comes before the reply's headers, so nothing written after those is missed.
@@ -53,37 +53,37 @@ pub async fn tail<T: Recorded>(shared: Arc<Shared>, caller: Caller, query: pb::A
 }
 
 pub async fn watch_approvals(
-    shared: Arc<Shared>,
+    state: Arc<ServerState>,
     caller: Caller,
     query: pb::ApprovalQuery,
 ) -> Result<Stream<pb::Approval>> {
-    let (first, watch) = approvals::Watch::new(caller, query).look(&shared.control).await?;
-    let later = stream::try_unfold((shared, watch), |(shared, watch)| async move {
+    let (first, watch) = approvals::Watch::new(caller, query).look(&state.control).await?;
+    let later = stream::try_unfold((state, watch), |(state, watch)| async move {
         tokio::time::sleep(TAIL_EVERY).await;
-        let (changed, watch) = watch.look(&shared.control).await?;
-        Ok::<_, Status>(Some((stream::iter(changed).map(Ok), (shared, watch))))
+        let (changed, watch) = watch.look(&state.control).await?;
+        Ok::<_, Status>(Some((stream::iter(changed).map(Ok), (state, watch))))
     });
     Ok(stream::iter(first).map(Ok).chain(later.try_flatten()).boxed())
 }
 
-pub async fn replay(shared: Arc<Shared>, caller: Caller, request: pb::ReplayRequest) -> Result<Stream<pb::LogReport>> {
-    reports(shared, move |control, progress| review::replay::replay(control, &caller, request, progress)).await
+pub async fn replay(state: Arc<ServerState>, caller: Caller, request: pb::ReplayRequest) -> Result<Stream<pb::LogReport>> {
+    reports(state, move |control, progress| review::replay::replay(control, &caller, request, progress)).await
 }
 
 pub async fn shadow_report(
-    shared: Arc<Shared>,
+    state: Arc<ServerState>,
     caller: Caller,
     query: pb::AuditQuery,
 ) -> Result<Stream<pb::LogReport>> {
-    reports(shared, move |control, progress| review::report::shadow_rules(control, &caller, query, progress)).await
+    reports(state, move |control, progress| review::report::shadow_rules(control, &caller, query, progress)).await
 }
 
 /// The first report is waited for, so that a refusal is the call's own status and not the end of a stream.
 async fn reports(
-    shared: Arc<Shared>,
+    state: Arc<ServerState>,
     run: impl FnOnce(&Control, Progress<'_>) -> Result<()> + Send + 'static,
 ) -> Result<Stream<pb::LogReport>> {
-    let mut reports = from_blocking(shared, |control, sender| run(control, &mut |report| sender.send(report).is_ok()));
+    let mut reports = from_blocking(state, |control, sender| run(control, &mut |report| sender.send(report).is_ok()));
     let first = reports.next().await.transpose()?;
     Ok(stream::iter(first).map(Ok).chain(reports).boxed())
 }
@@ -99,13 +99,13 @@ impl<T> Sender<T> {
 }
 
 fn from_blocking<T: Send + 'static>(
-    shared: Arc<Shared>,
+    state: Arc<ServerState>,
     run: impl FnOnce(&Control, Sender<T>) -> Result<()> + Send + 'static,
 ) -> Stream<T> {
     let (items, receiver) = mpsc::channel(4);
     let sender = Sender(items.clone());
     tokio::spawn(async move {
-        if let Err(error) = shared.blocking(|control| run(control, sender)).await {
+        if let Err(error) = state.blocking(|control| run(control, sender)).await {
             let _ = items.send(Err(error.into())).await;
         }
     });
@@ -113,12 +113,12 @@ fn from_blocking<T: Send + 'static>(
 }
 
 pub async fn backup(
-    shared: Arc<Shared>,
+    state: Arc<ServerState>,
     caller: Caller,
     request: pb::BackupRequest,
 ) -> Result<Stream<pb::BackupChunk>> {
-    let started = backup::start(&shared.control, &caller, request).await?;
-    Ok(from_blocking(shared, |control, sender| {
+    let started = backup::start(&state.control, &caller, request).await?;
+    Ok(from_blocking(state, |control, sender| {
         backup::write(control, started, BufWriter::with_capacity(CHUNK_BYTES, sender))
     }))
 }

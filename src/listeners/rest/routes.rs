@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     formats::json::read,
+    listeners::grpc::methods::{self, Method},
     model::{
         Error, Result, pb,
         schema::{self, json},
@@ -19,6 +20,7 @@ use crate::{
 
 pub struct Route {
     pub method: MethodDescriptor,
+    pub terms: &'static Method,
     pub verb: String,
     pub path: String,
     /// The field that the body fills, if it is not the whole request.
@@ -39,7 +41,8 @@ fn variable(segment: &str) -> Option<&str> {
 impl Route {
     fn of(method: MethodDescriptor) -> Option<Self> {
         let route: pb::Route = schema::option(&method.options(), "route")?.as_message()?.transcode_to().ok()?;
-        Some(Self { body: method.input().get_field_by_name(&route.body), verb: route.method, path: route.path, method })
+        let terms = methods::at(&json_call::path(&method))?;
+        Some(Self { terms, body: method.input().get_field_by_name(&route.body), verb: route.method, path: route.path, method })
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {
@@ -82,6 +85,9 @@ impl Route {
     fn body_fields(&self, body: &[u8]) -> Result<Map<String, Value>> {
         let text = str::from_utf8(without_bom(body))
             .map_err(|error| Error::invalid("body", format!("must be UTF-8: {error}")))?;
+        if let Some(number) = json::rounded_number(text) {
+            return Err(Error::invalid("body", json::would_be_rounded(number)));
+        }
         let mut value = match (text.trim(), &self.body) {
             ("", None) => return Ok(Map::new()),
             ("", Some(_)) => return Err(Error::invalid("body", "is required, as JSON")),

@@ -16,7 +16,7 @@ use self::{layers::parse, value::Setting};
 use crate::{
     engine,
     model::{Report, Result, names::ids::Name},
-    transport::address::Address,
+    transport::{address::Address, admission::Limits},
 };
 
 macro_rules! settings {
@@ -125,12 +125,14 @@ settings! {
     max_argument_depth: NonZeroUsize = "64",
     /// How deeply a condition may nest
     max_condition_depth: NonZeroUsize = "32",
-    /// The largest bundle
+    /// The largest bundle, as it is sent and once it is decoded
     max_bundle_size: ByteSize = "256MiB",
-    /// Connections past this many are closed at once
+    /// How many connections may be open; a new one takes the place of the oldest that has shown no key
     max_connections: NonZeroUsize = "10000",
-    /// Unary decisions past this many are refused at once
+    /// One API key's unary decisions past this many are refused at once
     max_in_flight: NonZeroUsize = "10000",
+    /// The memory for requests and replies in flight, of which each API key gets a share
+    max_in_flight_size: ByteSize = "192MiB",
     /// How long a unary decision may take
     decide_timeout: Duration = "10s",
     /// How long an admin call may take
@@ -208,8 +210,17 @@ impl ServerSettings {
         }
     }
 
-    /// The transport's limit on one request: see `grpc::Limits`.
-    pub fn max_request_bytes(&self) -> usize {
-        (self.max_argument_size.0 as usize).saturating_mul(4).max(16 << 20)
+    pub fn limits(&self) -> Limits {
+        let max_request_bytes = (self.max_argument_size.0 as usize).saturating_mul(4).max(16 << 20);
+        Limits {
+            max_connections: self.max_connections.get(),
+            max_in_flight: self.max_in_flight.get(),
+            // The largest request must fit in a key's share.
+            budget_bytes: (self.max_in_flight_size.0 as usize).max(max_request_bytes.saturating_mul(4)).min(usize::MAX / 4),
+            decide_timeout: self.decide_timeout,
+            admin_timeout: self.admin_timeout,
+            max_bundle_bytes: self.max_bundle_size.0 as usize,
+            max_request_bytes,
+        }
     }
 }
