@@ -58,8 +58,16 @@ impl Collector for Metrics {
         let gauges = [
             ("remit_revision", "The revision in force.", control.revision()),
             ("remit_decision_log_lag", "Decisions that are not in a log file yet.", control.log_lag()),
-            ("remit_in_flight_bytes", "How much of max_in_flight_size is in use.", self.0.admission.budget.used() as u64),
-            ("remit_ready", "1 while this server can decide and revoke.", health::why_unready(&self.0).is_none().into()),
+            (
+                "remit_in_flight_bytes",
+                "How much of max_in_flight_size is in use.",
+                self.0.admission.budget.used() as u64,
+            ),
+            (
+                "remit_ready",
+                "1 while this server can decide and revoke.",
+                health::why_unready(&self.0).is_none().into(),
+            ),
             ("remit_store_failing", "1 while admin writes fail.", control.writes_are_failing().into()),
             ("remit_ledger_failing", "1 while calls that need the ledger fail.", control.ledger_is_failing().into()),
         ];

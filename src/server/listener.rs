@@ -11,8 +11,8 @@ use super::{tls::Tls, workers::Workers};
 use crate::{
     model::{Result, error::Doing},
     transport::{
-        address::Address,
         ServerState,
+        address::Address,
         connection::{self, Entrance, Handler},
     },
 };

@@ -67,8 +67,15 @@ fn allow_all_descriptors() {
 }
 
 fn start_logging(settings: &ServerSettings) {
-    use tracing_subscriber::{filter::Targets, prelude::*};
-    let filter = Targets::new().with_target("remit", settings.log_level).with_default(tracing::Level::ERROR);
+    use tracing_subscriber::{
+        filter::{LevelFilter, Targets},
+        prelude::*,
+    };
+    // sled logs its errors in debug form; Remit reports each of them in words.
+    let filter = Targets::new()
+        .with_target("remit", settings.log_level)
+        .with_target("sled", LevelFilter::OFF)
+        .with_default(tracing::Level::ERROR);
     let layer =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let layer = match settings.log_format {
@@ -148,11 +155,7 @@ async fn bind(flag: &str, address: Option<&Address>) -> Result<Option<Listener>>
 async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<BundleFiles>) -> Result<()> {
     let (data_dir, given) = (settings.data_dir.clone(), data_dir::given_admin_key(settings)?);
     let path = given.is_none().then(|| data_dir::admin_key(&data_dir).to_string_lossy().into_owned());
-    if control.ensure_first_key(move || {
-        given.map_or_else(|| data_dir::write_first_admin_key(&data_dir), Ok)
-    })
-    .await?
-    {
+    if control.ensure_first_key(move || given.map_or_else(|| data_dir::write_first_admin_key(&data_dir), Ok)).await? {
         match path {
             Some(path) => tracing::info!(path, "wrote an API key with every scope"),
             None => tracing::info!("the given admin key has every scope"),

@@ -145,7 +145,8 @@ impl Messages {
                     self.decompress(header.length)?;
                     // A few bytes can take long to inflate, so other calls get their turn.
                     if self.peek().is_some_and(|message| message.len() > BATCH_BYTES) {
- tokio::task::yield_now().await; }
+                        tokio::task::yield_now().await;
+                    }
                     continue;
                 }
             }
@@ -207,7 +208,9 @@ impl Messages {
         let mut decoder: Box<dyn Read> = match self.encoding {
             Encoding::Gzip => Box::new(MultiGzDecoder::new(compressed)),
             Encoding::Deflate => Box::new(ZlibDecoder::new(compressed)),
-            Encoding::Other => return Err(Status::unimplemented("a message may be compressed only with gzip or deflate")),
+            Encoding::Other => {
+                return Err(Status::unimplemented("a message may be compressed only with gzip or deflate"));
+            }
         };
         let (mut plain, mut piece) = (self.arrived.another(), vec![0; HEADER_BYTES]);
         while !piece.is_empty() {

@@ -35,7 +35,10 @@ async fn check(mut server: Server) {
     server.resume();
     let admin = Api::new(server.grpc(), ADMIN_KEY);
     let facts: Value = serde_json::from_slice(&std::fs::read(format!("{FIXTURE}/facts.json")).unwrap()).unwrap();
-    assert_has(&admin.ok("VerifyAudit", json!({"head": facts["verified"]["head"]})).await, facts["verified"].clone());
+    // The chains still pass through the stored head. The upgrade adds one event after it.
+    let verified = admin.ok("VerifyAudit", json!({"head": facts["verified"]["head"]})).await;
+    let events = facts["verified"]["events"].as_u64().unwrap() + 1;
+    assert_has(&verified, json!({"ok": true, "events": events, "decisions": facts["verified"]["decisions"]}));
     assert_has(&admin.ok("Export", json!({})).await, facts["export"].clone());
     assert_eq!(
         column(&admin.all("ListDecisions", json!({})).await, "code"),

@@ -83,7 +83,7 @@ async fn what_is_written_has_its_limits() {
     let server = capped(&[]);
     let admin = server.admin();
     with_one_tool(&admin).await;
-    let rule = |when: Value, reason: String| json!({"rule": {"id": "x", "when": when, "then": {"decision": "ALLOW", "reason": reason}}});
+    let rule = |when: Value, reason: String| json!({"rule": {"id": "x", "when": when, "then": {"decision": "BLOCK", "reason": reason}}});
     let test = || json!({"field": "tool.key", "operator": "eq", "value": "act"});
     let nested =
         |depth| rule((1..depth).fold(test(), |inner, _| json!({"operator": "not", "children": [inner]})), "".into());
@@ -109,8 +109,9 @@ async fn a_chain_may_have_16_links() {
     let admin = server.admin();
     with_one_tool(&admin).await;
     let link = |parent: &Value| {
-        let person = if parent.is_null() { "the owner" } else { "" };
-        json!({"delegation": {"delegate": "bot", "delegator_person": person, "parent_id": parent, "capabilities": ["thing.do"], "expires_at": "2999-01-01T00:00:00Z"}})
+        let (from, source) =
+            if parent.is_null() { ("delegator_person", &json!("the owner")) } else { ("parent_id", parent) };
+        json!({"delegation": {"delegate": "bot", from: source, "capabilities": ["thing.do"], "expires_at": "2999-01-01T00:00:00Z"}})
     };
     let mut last = Value::Null;
     for _ in 0..16 {

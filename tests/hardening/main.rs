@@ -4,9 +4,15 @@
 mod support;
 
 mod fixture;
+mod floods;
+#[path = "../interop/grpc/mod.rs"]
+mod interop;
 mod limits;
+mod raw;
+mod sharing;
 mod soak;
 mod stalls;
+mod watchers;
 
 use support::{Launch, Server};
 

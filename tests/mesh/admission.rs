@@ -83,3 +83,11 @@ async fn a_check_that_is_empty_garbled_or_huge_is_denied_and_the_connection_live
     proxy.check(with_headers(10_001)).await.fault(503, "at most 10000 headers");
     proxy.check(Check::call("echo")).await.allowed();
 }
+
+#[tokio::test]
+async fn the_mesh_listener_answers_health_checks_with_no_key() {
+    use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
+    let (_server, _, proxy) = Proxy::start(&[]).await;
+    let reply = HealthClient::new(proxy.channel).check(HealthCheckRequest::default()).await.unwrap();
+    assert_eq!(reply.get_ref().status(), ServingStatus::Serving);
+}

@@ -35,6 +35,7 @@ async fn calls_past_the_limit_are_shed_and_the_rest_of_the_server_goes_on() {
     assert_refused(shed, Code::ResourceExhausted, &["limit of 2"]);
     assert_refused(server.admin().call("Decide", shop::refund(1)).await, Code::ResourceExhausted, &[]);
     server.admin().apply(shop::bundle()).await;
+    server.admin().with_scopes(&["decide"]).await.ok("Decide", shop::refund(1)).await;
     assert!(server.is_serving("").await);
 
     stalled.iter().for_each(|call| call.abort());

@@ -7,8 +7,12 @@ use super::{deferred, observe::Counts};
 use crate::{
     control::{Caller, Control, require_any},
     engine::{
-        self, Call, Snapshot, Verdict,
-        decide::{reply::Reply, verdict::Answer},
+        Call, Snapshot,
+        decide::{
+            pipeline::{self, Attempt},
+            reply::Reply,
+            verdict::Answer,
+        },
         registry::api_key::ApiKey,
     },
     model::{
@@ -48,17 +52,20 @@ impl Batch<'_> {
     #[inline]
     pub fn decide<T, F: FnOnce(Reply<'_>) -> T>(&mut self, call: Call<'_>, render: F) -> Decided<T, F> {
         let call = Call { actor: &self.key.id, only_agents: &self.key.agents, ..call };
-        let verdict: Verdict<'_> = match self.outage {
-            Some(reason) => Answer::new(Code::Unavailable, reason).into(),
-            None => engine::decide(self.snapshot, &call, self.now),
+        let attempt = match self.outage {
+            Some(reason) => Attempt::Decided(Answer::new(Code::Unavailable, reason).into()),
+            None => pipeline::attempt(self.snapshot, &call, self.now),
         };
-        if verdict.trail.needs_state {
-            let mut later = deferred::submit(self.control, self.snapshot, self.key, &call, self.started);
-            return match later.now() {
-                Some(answered) => Decided::Now(render(answered.reply())),
-                None => Decided::Later(later, render),
-            };
-        }
+        let verdict = match attempt {
+            Attempt::Decided(verdict) => verdict,
+            Attempt::ReportNeedsState(_) | Attempt::NeedsState(_) => {
+                let mut later = deferred::submit(self.control, self.snapshot, self.key, &call, self.started);
+                return match later.now() {
+                    Some(answered) => Decided::Now(render(answered.reply())),
+                    None => Decided::Later(later, render),
+                };
+            }
+        };
         let id = DecisionId::new(self.now);
         let reply = Reply::new(&call, &verdict, self.snapshot.revision, &id);
         if let Some(entries) = &mut self.entries {

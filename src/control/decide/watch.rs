@@ -66,7 +66,8 @@ impl Watch {
         let view = pb::HandshakeResponse { revision: 0, ..watched_view(&snapshot, &self.caller, &self.request, look)? };
         self.told = Some(blake3::hash(&view.encode_to_vec()));
 
-        let mut sources = Sources { snapshot: &snapshot, now: began, topics: vec![Topic::Staleness], next_expiry: Millis::NEVER };
+        let mut sources =
+            Sources { snapshot: &snapshot, now: began, topics: vec![Topic::Staleness], next_expiry: Millis::NEVER };
         let key = self.caller.current(&snapshot, began)?;
         sources.add(Kind::ApiKey, &key.id);
         sources.expires(key.expires);
@@ -126,11 +127,11 @@ impl Sources<'_> {
         }
         let signers = &self.snapshot.signers;
         self.topics.push(Topic::Any(Kind::SigningKey));
-        for signer in signers.live(self.now) {
-            self.expires(signer.expires);
-        }
         let passport = signers.verify(token, self.now).ok()?;
-        self.expires(passport.expires);
+        // It ends at its own time or with its signing key. When either is near, it is looked at each second.
+        if signers.verify(token, self.now + LONGEST_SLEEP + LONGEST_SLEEP).is_err() {
+            self.expires(self.now + Duration::from_secs(1));
+        }
         self.add(Kind::Agent, &passport.agent_id);
         Some(passport.agent_id.to_string())
     }
@@ -154,13 +155,13 @@ impl Sources<'_> {
         }
         // What a link passes on depends on capabilities that the view does not list.
         self.topics.push(Topic::Any(Kind::Capability));
-        let (snapshot, mut id) = (self.snapshot, last);
+        let mut id = last.to_owned();
         for _ in 0..MAX_CHAIN {
-            self.add(Kind::Delegation, id);
-            let Some(link) = snapshot.delegation(id) else { return };
-            self.expires(link.expires);
+            self.add(Kind::Delegation, &id);
+            let Some(link) = self.snapshot.get::<pb::Delegation>(&id) else { return };
+            self.expires(Millis::expiry(link.expires_at));
             self.add(Kind::Agent, &link.delegator_agent);
-            id = &link.parent_id;
+            id = link.parent_id;
         }
     }
 }

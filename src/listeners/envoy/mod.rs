@@ -50,7 +50,13 @@ pub struct Mesh {
 
 impl Mesh {
     pub fn new(state: Arc<ServerState>, health: Health, peers: Vec<String>, trust_network: bool) -> Self {
-        Self { state, health, sessions: Arc::default(), peers: peers.into(), admitted: trust_network.then(Caller::mesh) }
+        Self {
+            state,
+            health,
+            sessions: Arc::default(),
+            peers: peers.into(),
+            admitted: trust_network.then(Caller::mesh),
+        }
     }
 
     async fn check(self: Arc<Self>, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {
@@ -61,7 +67,8 @@ impl Mesh {
         let control = &self.state.control;
         let snapshot = &control.snapshot_to_decide_in().await;
         ticket.deadline.check()?;
-        let check = Check { control, snapshot, sessions: &self.sessions, caller: ticket.caller()?, received: &received };
+        let check =
+            Check { control, snapshot, sessions: &self.sessions, caller: ticket.caller()?, received: &received };
         Ok(frames::single(frames::counted(&ticket.account, check.run().await?)?))
     }
 }
@@ -79,7 +86,10 @@ impl Handler for Mesh {
         match call.head.uri.path() {
             CHECK => self.check(call).boxed(),
             path if path.starts_with(health::SERVICE) => self.health.serve(call),
-            _ => async { Err(Status::unimplemented("this listener serves only Envoy's Authorization/Check, and health")) }.boxed(),
+            _ => async {
+                Err(Status::unimplemented("this listener serves only Envoy's Authorization/Check, and health"))
+            }
+            .boxed(),
         }
     }
 

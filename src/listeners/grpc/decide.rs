@@ -21,7 +21,10 @@ use crate::{
     },
     engine::{Call, decide::reply::Reply},
     transport::{
-        Request, Response, ServerState, admission::Ticket, auth, connection::Admitted,
+        Request, Response, ServerState,
+        admission::Ticket,
+        auth,
+        connection::Admitted,
         frames::{self, Messages, Piece},
         status::shutting_down,
         traces::TRACEPARENT,

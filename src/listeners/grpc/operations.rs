@@ -26,7 +26,12 @@ pub fn on_hang_up(method: &Method) -> OnHangUp {
 }
 
 /// Reads a gRPC request, and answers it.
-pub async fn serve(state: Arc<ServerState>, method: &Method, ticket: Ticket, request: Request) -> Result<Response, Status> {
+pub async fn serve(
+    state: Arc<ServerState>,
+    method: &Method,
+    ticket: Ticket,
+    request: Request,
+) -> Result<Response, Status> {
     let (mut head, body) = request.into_parts();
     let (frame, hold) = Messages::new(&head.headers, body, &ticket).into_only_frame().await?;
     head.headers.remove(ENCODING_HEADER);

@@ -66,7 +66,11 @@ pub async fn watch_approvals(
     Ok(stream::iter(first).map(Ok).chain(later.try_flatten()).boxed())
 }
 
-pub async fn replay(state: Arc<ServerState>, caller: Caller, request: pb::ReplayRequest) -> Result<Stream<pb::LogReport>> {
+pub async fn replay(
+    state: Arc<ServerState>,
+    caller: Caller,
+    request: pb::ReplayRequest,
+) -> Result<Stream<pb::LogReport>> {
     reports(state, move |control, progress| review::replay::replay(control, &caller, request, progress)).await
 }
 

@@ -11,7 +11,11 @@ use prost::Message;
 use tokio::task::block_in_place;
 use tonic::{Status, Streaming, body::Body, codec::Codec};
 
-use super::{body, respond, routes::Route};
+use super::{
+    body,
+    respond::{self, BACKUP_TYPE, LINES_TYPE},
+    routes::Route,
+};
 use crate::{
     listeners::grpc::operations,
     model::{Result, pb},
@@ -21,10 +25,11 @@ use crate::{
     },
 };
 
-const LINES_TYPE: &str = "application/x-ndjson";
-const BACKUP_TYPE: &str = "application/octet-stream";
-
-pub async fn forward(state: Arc<ServerState>, route: &Route, Admitted { head, body, ticket }: Admitted) -> Result<Response> {
+pub async fn forward(
+    state: Arc<ServerState>,
+    route: &Route,
+    Admitted { head, body, ticket }: Admitted,
+) -> Result<Response> {
     let (body, mut hold) = body::read(&head.headers, body, &ticket).await?.into_parts();
     ticket.make_room(&mut hold, body.len() + weight::of_json(&body))?;
     let message = block_in_place(|| route.request(&head.uri, &body))?;

@@ -92,7 +92,8 @@ impl Handler for Rest {
     }
 
     fn serve(self: Arc<Self>, call: Admitted) -> Serving {
-        let answered = |response: Result<Response>| std::future::ready(Ok(response.unwrap_or_else(respond::failure))).boxed();
+        let answered =
+            |response: Result<Response>| std::future::ready(Ok(response.unwrap_or_else(respond::failure))).boxed();
         match Target::of(&call.head) {
             Target::Decide => async move { decide(&self.state, call).await }.boxed(),
             Target::Health => answered(Ok(respond::json(StatusCode::OK, &json!({"status": "ok"})))),

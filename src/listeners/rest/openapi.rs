@@ -4,7 +4,7 @@ use prost_reflect::Kind;
 use serde_json::{Map, Value, json};
 
 use super::{
-    BACKUP_TYPE, JSON_TYPE, LINES_TYPE,
+    respond::{BACKUP_TYPE, JSON_TYPE, LINES_TYPE},
     routes::{ROUTES, Route},
 };
 use crate::formats::json::json_schema::{Definitions, comment};

@@ -12,6 +12,8 @@ use crate::{
 };
 
 pub const JSON_TYPE: &str = "application/json";
+pub const LINES_TYPE: &str = "application/x-ndjson";
+pub const BACKUP_TYPE: &str = "application/octet-stream";
 
 pub fn with(status: StatusCode, content_type: &'static str, body: Body) -> Response {
     let mut response = Response::new(body);

@@ -42,7 +42,13 @@ impl Route {
     fn of(method: MethodDescriptor) -> Option<Self> {
         let route: pb::Route = schema::option(&method.options(), "route")?.as_message()?.transcode_to().ok()?;
         let terms = methods::at(&json_call::path(&method))?;
-        Some(Self { terms, body: method.input().get_field_by_name(&route.body), verb: route.method, path: route.path, method })
+        Some(Self {
+            terms,
+            body: method.input().get_field_by_name(&route.body),
+            verb: route.method,
+            path: route.path,
+            method,
+        })
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {

@@ -210,13 +210,20 @@ impl ServerSettings {
         }
     }
 
+    /// See [`Limits::max_request_bytes`].
+    pub fn max_request_bytes(&self) -> usize {
+        (self.max_argument_size.0 as usize).saturating_mul(4).max(16 << 20)
+    }
+
     pub fn limits(&self) -> Limits {
-        let max_request_bytes = (self.max_argument_size.0 as usize).saturating_mul(4).max(16 << 20);
+        let max_request_bytes = self.max_request_bytes();
         Limits {
             max_connections: self.max_connections.get(),
             max_in_flight: self.max_in_flight.get(),
             // The largest request must fit in a key's share.
-            budget_bytes: (self.max_in_flight_size.0 as usize).max(max_request_bytes.saturating_mul(4)).min(usize::MAX / 4),
+            budget_bytes: (self.max_in_flight_size.0 as usize)
+                .max(max_request_bytes.saturating_mul(4))
+                .min(usize::MAX / 4),
             decide_timeout: self.decide_timeout,
             admin_timeout: self.admin_timeout,
             max_bundle_bytes: self.max_bundle_size.0 as usize,

@@ -11,8 +11,8 @@ use std::sync::{
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use parking_lot::Mutex;
 use http_body_util::BodyExt;
+use parking_lot::Mutex;
 use tonic::{Status, body::Body};
 
 use crate::{
@@ -39,13 +39,16 @@ impl Rank {
     #[inline]
     fn of(key: &ApiKey) -> Self {
         use Scope::*;
-        let revoking = [KeyManage, PolicyManage, AgentManage, AgentManageCapabilities, SessionManage, ToolManage, ToolAuthorize];
+        let revoking =
+            [KeyManage, PolicyManage, AgentManage, AgentManageCapabilities, SessionManage, ToolManage, ToolAuthorize];
         if revoking.into_iter().any(|scope| key.scopes.has(scope)) { Self::Admin } else { Self::Keyed }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("this caller has used its share of max_in_flight_size, the budget of bytes in flight; retry, with fewer calls at once")]
+#[error(
+    "this caller has used its share of max_in_flight_size, the budget of bytes in flight; retry, with fewer calls at once"
+)]
 pub struct NoRoom;
 
 impl From<NoRoom> for Status {
@@ -275,7 +278,11 @@ mod tests {
     const MIB: usize = 1 << 20;
 
     fn account(budget: &Budget, id: usize, scope: Scope) -> Arc<Account> {
-        budget.account_of(&ApiKey { id: id.to_string().into(), scopes: [scope].into_iter().collect(), ..ApiKey::system() })
+        budget.account_of(&ApiKey {
+            id: id.to_string().into(),
+            scopes: [scope].into_iter().collect(),
+            ..ApiKey::system()
+        })
     }
 
     fn hold(account: &Arc<Account>, bytes: usize, oversize: Oversize) -> Option<Hold> {

@@ -32,7 +32,9 @@ impl Deadline {
         tokio::time::sleep_until(callers.unwrap_or(own)).await;
         match callers {
             Some(_) => passed(),
-            None => Status::deadline_exceeded(format!("no answer within the limit of {limit:?}; a write may still finish")),
+            None => {
+                Status::deadline_exceeded(format!("no answer within the limit of {limit:?}; a write may still finish"))
+            }
         }
     }
 }

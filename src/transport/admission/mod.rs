@@ -125,7 +125,9 @@ impl Admission {
         let Limits { budget_bytes, max_bundle_bytes, max_request_bytes, .. } = self.limits;
         let (max_bytes, max_weight, oversize) = match work {
             Work::Probe | Work::Reflection => (MAX_KEYLESS_BYTES, budget_bytes / 2, Oversize::Refused),
-            Work::Decision | Work::DecisionStream | Work::Operation => (max_request_bytes, budget_bytes / 2, Oversize::Refused),
+            Work::Decision | Work::DecisionStream | Work::Operation => {
+                (max_request_bytes, budget_bytes / 2, Oversize::Refused)
+            }
             Work::Bundle => (max_bundle_bytes, max_bundle_bytes.max(budget_bytes), Oversize::Allowed),
         };
         Ticket { caller, account, deadline, max_bytes, max_weight, oversize }
@@ -151,7 +153,10 @@ fn check_scope(caller: Option<&Caller>, access: Access<'_>) -> Result<()> {
             // A key from before `metrics:read` existed has every scope that matters.
             let (held, mut needed) = (key()?.scopes, Scope::all().filter(|scope| *scope != Scope::MetricsRead));
             match needed.find(|scope| !held.has(*scope)) {
-                Some(scope) => Err(Error::denied(format!("this needs an API key with every scope, and this one lacks {}", scope.name()))),
+                Some(scope) => Err(Error::denied(format!(
+                    "this needs an API key with every scope, and this one lacks {}",
+                    scope.name()
+                ))),
                 None => Ok(()),
             }
         }

@@ -52,8 +52,12 @@ impl Scale {
             }
             match (&known, value) {
                 (None, _) => {}
-                (Some(Kind::Message(inner)), Wire::Bytes(bytes)) if depth < MAX_DEPTH => self.add_message(inner, bytes, depth + 1),
-                (Some(Kind::String | Kind::Bytes), Wire::Bytes(bytes)) => self.weight += FIELD_BYTES + ALLOCATION_BYTES + bytes.len(),
+                (Some(Kind::Message(inner)), Wire::Bytes(bytes)) if depth < MAX_DEPTH => {
+                    self.add_message(inner, bytes, depth + 1)
+                }
+                (Some(Kind::String | Kind::Bytes), Wire::Bytes(bytes)) => {
+                    self.weight += FIELD_BYTES + ALLOCATION_BYTES + bytes.len()
+                }
                 // A packed list of numbers.
                 (Some(_), Wire::Bytes(bytes)) => self.weight += bytes.len() * size_of::<u64>(),
                 (Some(_), Wire::Varint(_) | Wire::Double(_) | Wire::Fixed32) => self.weight += size_of::<u64>(),

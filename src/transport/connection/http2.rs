@@ -133,7 +133,12 @@ fn refuse(response: Response, respond: SendResponse<Bytes>) {
 }
 
 /// An error means that the stream or its connection is gone, which there is nobody to tell.
-async fn answer(serving: Serving, mut place: Place, feed: Feed, mut respond: SendResponse<Bytes>) -> Result<(), h2::Error> {
+async fn answer(
+    serving: Serving,
+    mut place: Place,
+    feed: Feed,
+    mut respond: SendResponse<Bytes>,
+) -> Result<(), h2::Error> {
     let response = {
         let mut answering = pin!(place.answer(serving));
         let unless_cancelled = poll_fn(|context| {
@@ -179,7 +184,9 @@ impl Outgoing {
         }
         loop {
             ready!(self.poll_flush(context))?;
-            let ended = match ready!(Pin::new(&mut self.body).poll_frame(context)).map(|frame| frame.map(|it| it.into_data())) {
+            let ended = match ready!(Pin::new(&mut self.body).poll_frame(context))
+                .map(|frame| frame.map(|it| it.into_data()))
+            {
                 Some(Ok(Ok(data))) => {
                     self.unsent = data;
                     continue;

@@ -1,11 +1,16 @@
 //! The compose file's stack without containers: a real Envoy on `deploy/envoy.yaml`, in front of the demo MCP
 //! server, driven by the official clients. `.ci/run envoy-peers interop` installs them and runs this.
 
+#[path = "../peers.rs"]
+mod peers;
 mod stack;
 
 use serde_json::{Value, json};
 
-use self::stack::{Stack, peer, source};
+use self::{
+    peers::{peer, source},
+    stack::Stack,
+};
 use crate::support::{assert_has, assert_mentions, run};
 
 const OLD: &str = "2025-11-25";
@@ -62,6 +67,10 @@ async fn envoy_lets_nothing_round_remit_and_fails_closed_without_it() {
     assert_eq!(stack.post("agent", "/mcp", &format!("[{ping}]")).0, "403");
     // An empty body is Envoy's own 404, so the server's other paths are out of reach.
     assert_eq!(stack.post("agent", "/admin", ping), ("404".into(), String::new()));
+    // The demo server has no such document, and says so in words of its own.
+    let metadata = "/.well-known/oauth-protected-resource";
+    assert_eq!(stack.curl("agent", metadata, &[], ""), ("404".into(), "Not Found".into()));
+    assert_eq!(stack.post("agent", metadata, ping), ("404".into(), String::new()));
     assert_eq!(stack.post("agent", "/mcp", &[ping, &" ".repeat(5 << 20)].concat()).0, "413");
     stack.remit.kill();
     assert_eq!(stack.post("agent", "/mcp", ping).0, "503");

@@ -1,52 +1,12 @@
 //! Remit, Envoy and the demo server, on loopback.
 
-use std::{
-    fs,
-    net::{TcpListener, TcpStream},
-    path::{Path, PathBuf},
-    process::{Child, Command},
-};
+use std::{fs, path::PathBuf, process::Command};
 
+use super::peers::{Running, free_port, peer, source};
 use crate::{
     proxy::MESH_FLAGS,
-    support::{Launch, Server, eventually, run},
+    support::{Launch, Server, run},
 };
-
-pub fn source(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// A program of one of the Python environments that `.ci/steps/45-envoy-peers` makes.
-pub fn peer(environment: &str, program: &str) -> Command {
-    let mut command = Command::new(source("target/tools/envoy").join(environment).join("bin").join(program));
-    command.env("OTEL_SDK_DISABLED", "true");
-    command
-}
-
-/// Killed when dropped.
-struct Running(Child);
-
-impl Running {
-    async fn listening(command: &mut Command, port: u16) -> Self {
-        let mut running = Self(command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")));
-        eventually("a peer listens", async || {
-            assert_eq!(running.0.try_wait().unwrap(), None, "{command:?}");
-            TcpStream::connect(("127.0.0.1", port)).is_ok()
-        })
-        .await;
-        running
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
 
 pub struct Stack {
     _peers: [Running; 2],
@@ -79,9 +39,7 @@ impl Stack {
         }
         assert_eq!(config.matches("port_value").count(), config.matches("address: 127.0.0.1, port_value").count());
         let config = remit.file("envoy.yaml", config.replace("/etc/envoy/certs", &format!("{certs}/envoy")));
-        let mut envoy = peer("mcp2", "envoy");
-        envoy.args(["-c", &config, "--concurrency", "1", "--disable-hot-restart", "--log-level", "error"]);
-        Self { _peers: [Running::listening(&mut envoy, port).await, server], remit, port }
+        Self { _peers: [Running::envoy(&config, port).await, server], remit, port }
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -93,22 +51,15 @@ impl Stack {
         self.remit.data_dir().with_file_name("certs").join(party)
     }
 
-    /// The response's status and body.
     pub fn post(&self, party: &str, path: &str, body: &str) -> (String, String) {
+        self.curl(party, path, &["--data-binary", "@-"], body)
+    }
+
+    /// The response's status and body.
+    pub fn curl(&self, party: &str, path: &str, flags: &[&str], body: &str) -> (String, String) {
         let mut curl = Command::new("curl");
         curl.current_dir(self.certs(party)).args(["--cacert", "ca.pem", "--cert", "cert.pem", "--key", "key.pem"]);
-        curl.args([
-            "-sS",
-            "--noproxy",
-            "*",
-            "-m",
-            "60",
-            "-w",
-            "\n%{http_code}",
-            "--data-binary",
-            "@-",
-            &self.url(path),
-        ]);
+        curl.args(["-sS", "--noproxy", "*", "-m", "60", "-w", "\n%{http_code}"]).args(flags).arg(self.url(path));
         let output = run(&mut curl, body).stdout;
         let (body, status) = output.rsplit_once('\n').unwrap();
         (status.into(), body.into())
