@@ -235,6 +235,6 @@ mod tests {
     #[test]
     fn digests_are_those_that_stores_hold() {
         let agent = pb::Agent { tools: vec!["refund".into()], ..Default::default() };
-        assert_eq!(Layout::of::<pb::Agent>().cut(&agent).digests(), [0]);
+        assert_eq!(Layout::of::<pb::Agent>().cut(&agent).digests(), [11826031426568903951]);
     }
 }
