@@ -39,7 +39,7 @@ async fn metrics_count_every_interface_and_no_caller_adds_a_series() {
     Http::keyless(&server).expect(401, "GET /metrics", "").await;
     Http::new(&server, proxy.key.as_ref().unwrap()).expect(403, "GET /metrics", "").await;
     let before = metrics(&Http::new(&server, &admin.with_scopes(&["admin:read"]).await.secret)).await;
-    let auditor = Http::new(&server, &admin.with_scopes(&["audit:read"]).await.secret);
+    let auditor = Http::new(&server, &admin.with_scopes(&["metrics:read"]).await.secret);
 
     proxy.check(Check::call("echo")).await.allowed();
     proxy.check(Check::call("nothing")).await.blocked("TOOL_UNKNOWN", "");

@@ -65,7 +65,7 @@ async fn it_is_signed_and_retried_until_accepted_and_holds_no_arguments() {
     server.resume();
     let desk = Desk::on(server, &[]).await;
     let mut request = call("wire", json!({"to": "s3cret"}));
-    request["context_json"] = json!({"note": "s3cret"}).to_string().into();
+    request["context"] = json!({"note": "s3cret"});
     let id = desk.pending(request.clone()).await;
     for status in [500, 302, 204] {
         let body = receiver.answer(status).await;

@@ -9,7 +9,7 @@ use super::fleet::{Fleet, lookup, lookup_at, revision};
 use crate::{
     http::Http,
     policy::{call, refund, wire},
-    support::{Server, assert_refused, eventually},
+    support::{Server, assert_mentions, assert_refused, eventually, remit, run},
 };
 
 async fn becomes_ready(replica: &Server, ready: bool) {
@@ -88,7 +88,7 @@ async fn silence_in_the_middle_of_a_charge_holds_nobody_for_ever_and_overspends_
     assert_eq!(a.outcome(refund(1)).await, "LIMIT_EXCEEDED");
 }
 
-/// Restores the database to before `lost`, and checks that every replica stops until it is restarted.
+/// Restores the database to before `lost`, and checks that every replica stops until the loss is accepted.
 async fn restore_to_before(lost: impl AsyncFnOnce(&Fleet)) {
     let mut fleet = Fleet::start(&["--max-staleness", "1h"]).await;
     fleet.cluster.stop();
@@ -110,7 +110,12 @@ async fn restore_to_before(lost: impl AsyncFnOnce(&Fleet)) {
         assert_eq!([api.outcome(lookup()).await, api.outcome(refund(1)).await], ["UNAVAILABLE"; 2]);
         assert_refused(api.create_agent("refused").await, Code::Unavailable, &["restored"]);
 
-        replica.restart().await;
+        replica.stop().await;
+        assert!(replica.try_resume().is_err());
+        assert_mentions(&replica.stderr(), &["will not start", "accept-loss"]);
+        let mut accept = remit(&["accept-loss", "--store", &fleet.cluster.url(), "--data-dir"]);
+        run(accept.arg(replica.data_dir()), "").ok();
+        replica.resume();
         let api = &fleet.apis()[number];
         assert_eq!([api.outcome(lookup()).await, api.outcome(refund(30)).await], ["ALLOWED"; 2]);
         api.create_agent(&format!("after-{number}")).await.unwrap();

@@ -87,7 +87,8 @@ impl PostgresStore {
             {
                 let message = format!(
                     "the database's {} no longer holds revision {}, and is at {}: it was restored, or has lost writes. \
-                     Revoked grants and spent budgets may be back; check them, then restart every replica",
+                     Revoked grants and spent budgets may be back; run `remit accept-loss` for each replica, \
+                     restart it, and repeat the lost changes",
                     self.space, known.revision, head.revision
                 );
                 return Err(Error::new(ErrorKind::Conflict, "", message));
