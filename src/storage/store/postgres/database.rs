@@ -154,11 +154,6 @@ impl Database {
         Ok(Arc::new(database))
     }
 
-    /// [`Self::open`], with a password that never changes.
-    pub fn connect(target: &Target, password: Option<String>) -> Result<Arc<Self>> {
-        Self::open(&target.or_password(password), None)
-    }
-
     pub fn signal(&self) -> &Signal {
         &self.dialer.signal
     }

@@ -17,7 +17,7 @@ pub type Login<'a> = [&'a str; 4];
 
 #[derive(Clone)]
 pub struct Passwords {
-    pub in_url: Option<String>,
+    in_url: Option<String>,
     in_environment: Option<String>,
     passfile: Option<PathBuf>,
 }

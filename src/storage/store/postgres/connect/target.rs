@@ -86,12 +86,6 @@ impl Target {
         })
     }
 
-    pub fn or_password(&self, password: Option<String>) -> Self {
-        let mut target = self.clone();
-        target.passwords.in_url = target.passwords.in_url.or(password);
-        target
-    }
-
     /// The password for `host`, as the files have it now.
     pub(super) fn password(&self, own_file: Option<&Path>, host: &Host) -> Result<Option<String>> {
         let name = match &host.place {
