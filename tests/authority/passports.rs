@@ -105,7 +105,7 @@ async fn suspension_a_new_key_and_deletion_each_end_passports_for_good() {
     }
     assert_eq!(code(&admin, &live).await, "ALLOWED");
     admin.ok("DeleteAgent", json!({"id": "finance"})).await;
-    admin.apply(bundle()).await;
+    admin.ok("CreateAgent", json!({"agent": {"name": "finance", "public_key": public_key(1)}})).await;
     assert_eq!(code(&admin, &live).await, "IDENTITY_INVALID");
 }
 
