@@ -37,6 +37,7 @@ pub fn print_changes(server: &str, reply: &pb::SyncMcpToolsReply) -> Result<()> 
             print_diff(&indented(&change.before), &indented(&change.after))?;
         }
     }
+    output::widens(&reply.widens)?;
     let count = |kind| reply.changes.iter().filter(|it| it.change == kind).count();
     let (new, changed, gone) = (count("new"), count("changed"), count("gone"));
     let pb::SyncMcpToolsReply { unchanged, revision, .. } = reply;

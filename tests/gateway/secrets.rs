@@ -129,10 +129,14 @@ async fn with_stored_secrets() -> Fixture {
     }
     fixture.cli(&format!("tools update mcp_db__read endpoint={url}")).ok();
     fixture.server.stop().await;
-    fixture.server.edit_store("", |value| {
+    let spell_out = |value: &mut Vec<u8>| {
         while let Some(at) = value.windows(reference.len()).position(|it| it == reference.as_bytes()) {
             value[at..at + reference.len()].copy_from_slice(SECRET.as_bytes());
         }
+    };
+    fixture.server.edit_store("e", spell_out);
+    fixture.server.edit_store("r", |value| {
+        spell_out(value);
         if let Some(server) = pb::McpServer::decode(&value[..]).ok().filter(|it| it.name == "web" && !it.url.is_empty())
         {
             *value = pb::McpServer { command_set_by: String::new(), ..server }.encode_to_vec();
