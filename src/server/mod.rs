@@ -25,11 +25,7 @@ use self::{
     workers::Workers,
 };
 use crate::{
-    control::{
-        Control,
-        decide::observe::Observer,
-        lifecycle::{startup, upkeep},
-    },
+    control::{Control, decide::observe::Observer, lifecycle::upkeep},
     formats::bundle_file::BundleFiles,
     listeners::{envoy::Mesh, grpc::Router, health::Health, rest::Rest},
     model::{Result, error::Doing},
@@ -164,7 +160,7 @@ async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<Bu
     control.upgrade().await?;
     control.ensure_signing_key(settings.signing_key_lifetime).await?;
     let Some(mut files) = bundle else { return Ok(()) };
-    let written = startup::apply_if_new(&control.registry, std::mem::take(&mut files.bundle)).await;
+    let written = control.apply_start_up_bundle(std::mem::take(&mut files.bundle)).await;
     let mut written = written.map_err(|error| files.locate_error(error))?;
     written.warnings.truncate(MAX_LOGGED_WARNINGS);
     files.locate(written.warnings).iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -150,7 +150,7 @@ fn check_scope(caller: Option<&Caller>, access: Access<'_>) -> Result<()> {
         Access::Anyone | Access::AnyKey | Access::Granted(_) => Ok(()),
         Access::AnyOf(scopes) => require_any(key()?, scopes),
         Access::EveryScope => {
-            // A key from before `metrics:read` existed has every scope that matters.
+            // A key from before `metrics:read` existed is left for the operation to judge.
             let (held, mut needed) = (key()?.scopes, Scope::all().filter(|scope| *scope != Scope::MetricsRead));
             match needed.find(|scope| !held.has(*scope)) {
                 Some(scope) => Err(Error::denied(format!(
