@@ -16,6 +16,7 @@ fn each_is_refused_with_a_fix_that_is_accepted() {
         ("eq", "*@rival.test", "ends_with", "@rival.test"),
         ("neq", "prod-*", "not_starts_with", "prod-"),
         ("starts_with", "/etc/*", "path_within", "/etc/"),
+        ("neq", "https://*.shop.test", "not_host_in", "*.shop.test"),
         ("ends_with", "*.pem", "ends_with", ".pem"),
         ("contains", "*secret*", "contains", "secret"),
         ("eq", "db-*.prod", "matches", r"db\-.*\.prod"),

@@ -166,6 +166,11 @@ fn is_field_name(text: &str) -> bool {
 
 /// The operator and value that say what `glob` was meant to.
 fn instead_of_glob(site: &Site<'_>, glob: &str, wildcard: char) -> String {
+    // A regex for a host is easily passed: `.*` also runs over the `/` in `https://evil.test/.shop.test`.
+    let host = glob.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    if let Some(host) = host.filter(|host| host.starts_with("*.")) {
+        return format!("{} {}", site.spell("host_in"), quoted(host));
+    }
     let stem = glob.trim_matches(wildcard);
     let is_open_before = glob.starts_with(wildcard) || matches!(site.operator, Operator::Contains | Operator::EndsWith);
     let is_open_after = glob.ends_with(wildcard) || matches!(site.operator, Operator::Contains | Operator::StartsWith);
