@@ -7,7 +7,7 @@ mod checker;
 mod exceptions;
 mod finding;
 mod known;
-pub mod names;
+mod names;
 mod near;
 mod schema;
 mod text;
@@ -19,7 +19,6 @@ use self::{
     known::Known,
     schema::Need,
 };
-use super::transaction::Transaction;
 use crate::{
     engine::{
         Snapshot,
@@ -44,50 +43,60 @@ pub struct Parts<'a> {
     pub report: &'a mut Report,
 }
 
+impl<'a> Parts<'a> {
+    fn known(&self) -> Known<'a> {
+        Known { snapshot: self.draft, author: self.actor, memo: self.memo }
+    }
+
+    fn standing(&self, kind: Kind, key: &str) -> Standing {
+        let is_unchanged = self.base.records.bytes(kind, key) == self.draft.records.bytes(kind, key);
+        if is_unchanged { Standing::Stored } else { Standing::New }
+    }
+}
+
 /// Checks a rule that is being written. One that is disabled does nothing, and is checked when it is enabled.
-pub fn rule(id: &str, transaction: &mut Transaction<'_>) {
+pub fn rule(id: &str, write: &mut impl Write) {
+    let write = write.parts();
     // Making a faulty rule a shadow is a way to take it out of force.
     let when_in = |snapshot: &Snapshot| snapshot.records.get::<pb::Rule>(id).map(|rule| rule.when);
-    let is_set_aside =
-        transaction.draft.shadow_rules.get(id).is_some() && when_in(transaction.base) == when_in(&transaction.draft);
-    let standing = if is_set_aside { Standing::Stored } else { standing(Kind::Rule, id, transaction) };
-    let (known, report) = parts(transaction);
-    check_rule(id, known, standing, report);
+    let is_set_aside = write.draft.shadow_rules.get(id).is_some() && when_in(write.base) == when_in(write.draft);
+    let standing = if is_set_aside { Standing::Stored } else { write.standing(Kind::Rule, id) };
+    check_rule(id, write.known(), standing, write.report);
 }
 
 /// For a write of one ALLOW rule: the restrictions, stored earlier, that it hides.
-pub fn hidden_by(id: &str, transaction: &mut Transaction<'_>) {
-    let Transaction { draft, report, .. } = transaction;
+pub fn hidden_by(id: &str, write: &mut impl Write) {
+    let Parts { draft, report, .. } = write.parts();
     for message in draft.rules.get(id).into_iter().flat_map(|rule| exceptions::always_hides(rule, draft)) {
         report.warn("", message);
     }
 }
 
 /// Checks a limit that is being written.
-pub fn limit(id: &str, transaction: &mut Transaction<'_>) {
-    let standing = standing(Kind::Limit, id, transaction);
-    let (known, report) = parts(transaction);
-    check_limit(id, known, standing, report);
+pub fn limit(id: &str, write: &mut impl Write) {
+    let write = write.parts();
+    check_limit(id, write.known(), write.standing(Kind::Limit, id), write.report);
 }
 
 /// Checks the constraints of a delegation that is being written. Unchanged, they stop no other edit of it.
-pub fn delegation(delegation: &pb::Delegation, transaction: &mut Transaction<'_>) {
-    let before = transaction.base.records.get::<pb::Delegation>(&delegation.id);
+pub fn delegation(delegation: &pb::Delegation, write: &mut impl Write) {
+    let write = write.parts();
+    let before = write.base.records.get::<pb::Delegation>(&delegation.id);
     let is_unchanged = before.is_some_and(|before| before.constraints == delegation.constraints);
-    let (known, report) = parts(transaction);
-    check_delegation(delegation, known, if is_unchanged { Standing::Stored } else { Standing::New }, report);
+    let standing = if is_unchanged { Standing::Stored } else { Standing::New };
+    check_delegation(delegation, write.known(), standing, write.report);
 }
 
 /// Checks the schema of a tool that is being written. Unchanged, it stops no other edit of the tool.
-pub fn tool(key: &str, transaction: &mut Transaction<'_>) {
-    let Some(tool) = transaction.draft.tool(key) else { return };
-    let is_unchanged =
-        transaction.base.tool(key).is_some_and(|it| it.checks_arguments() && it.input_schema == tool.input_schema);
+pub fn tool(key: &str, write: &mut impl Write) {
+    let Parts { base, draft, report, .. } = write.parts();
+    let Some(tool) = draft.tool(key) else { return };
+    let is_unchanged = base.tool(key).is_some_and(|it| it.checks_arguments() && it.input_schema == tool.input_schema);
     for message in misspelt_keywords(tool) {
         if is_unchanged {
-            transaction.report.warn("input_schema", message);
+            report.warn("input_schema", message);
         } else {
-            transaction.report.error("input_schema", message);
+            report.error("input_schema", message);
         }
     }
 }
@@ -125,16 +134,6 @@ pub fn stored(snapshot: &Snapshot) -> Vec<Problem> {
 fn misspelt_keywords(tool: &Tool) -> Vec<String> {
     let enforced = tool.input_schema.as_deref().filter(|_| tool.checks_arguments());
     enforced.map(schema::keywords::misspelt).unwrap_or_default()
-}
-
-fn parts<'t>(transaction: &'t mut Transaction<'_>) -> (Known<'t>, &'t mut Report) {
-    let known = Known { snapshot: &transaction.draft, author: transaction.actor, memo: &transaction.lint };
-    (known, &mut transaction.report)
-}
-
-fn standing(kind: Kind, key: &str, transaction: &Transaction<'_>) -> Standing {
-    let is_unchanged = transaction.base.records.bytes(kind, key) == transaction.draft.records.bytes(kind, key);
-    if is_unchanged { Standing::Stored } else { Standing::New }
 }
 
 fn check_rule(id: &str, known: Known<'_>, standing: Standing, report: &mut Report) {

@@ -4,11 +4,11 @@
 //! when something registered shows what was meant.
 
 use super::{
-    finding::{Finding, Lean, Site},
-    known::{Known, Memo, Space, short_forms},
+    finding::{Finding, Site},
+    known::{Known, Space, short_forms},
 };
 use crate::{
-    engine::{Snapshot, registry::api_key::ApiKey, rules::evaluate::Seen},
+    engine::rules::evaluate::Seen,
     model::{
         Report,
         condition::{
@@ -23,21 +23,6 @@ use crate::{
     },
     policy::{logic, warnings::hint_in},
 };
-
-/// Warns of each unknown name, for a caller that has only the compiled condition.
-pub fn unknown_names(when: &Condition, snapshot: &Snapshot, report: &mut Report) {
-    let (author, memo, node) = (ApiKey::system(), Memo::default(), pb::Condition::default());
-    let known = Known { snapshot, author: &author, memo: &memo };
-    when.visit(report, &mut |test, report| {
-        let Some(space) = Space::of(&test.field) else { return };
-        let site = Site { test, node: &node, operator: Operator::In, texts: Vec::new(), if_false: Lean::Narrows };
-        for name in test.comparison.texts() {
-            if let Some(finding) = check_whole(&site, space, name, known, report) {
-                report.warn(finding.key, finding.message);
-            }
-        }
-    });
-}
 
 /// The key of a label that `field` reads. `key` is where the field was written.
 pub fn check_label(key: &'static str, field: &Field, known: Known<'_>) -> Option<Finding> {
