@@ -138,7 +138,12 @@ impl Segment {
         for clause in &filter.clauses {
             let mut found = header.offsets_with_any(&file, clause)?;
             if let Some(so_far) = &offsets {
-                found.retain(|offset| so_far.binary_search(offset).is_ok());
+                // Both are in order, so one pass intersects them.
+                let mut so_far = so_far.iter().peekable();
+                found.retain(|offset| {
+                    while so_far.next_if(|earlier| *earlier < offset).is_some() {}
+                    so_far.peek() == Some(&offset)
+                });
             }
             if found.is_empty() {
                 return Ok(found);
