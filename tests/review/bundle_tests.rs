@@ -20,7 +20,8 @@ fn failing() -> Value {
 #[test]
 fn the_examples_pass_their_tests_and_reach_every_rule() {
     for path in recipes().into_iter().chain([source("examples/shop")]) {
-        let results = support::run(&mut support::remit(&["test", &path, "-o", "json"]), "").ok().json();
+        let results =
+            support::run(&mut support::remit(&["test", &path, "--time-zone", "UTC", "-o", "json"]), "").ok().json();
         assert_has(&results, json!({"failed": 0, "rules_never_true": []}));
     }
 }

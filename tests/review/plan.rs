@@ -12,6 +12,7 @@ fn base() -> Value {
     let unchecked = rule("check-first", "BLOCK", on_refund(&[test("session.marks", "not_contains", json!("checked"))]));
     let mut bundle = with(shop_with("limits", json!([calls_a_day(5)])), "rules", json!([cap(500), unchecked]));
     bundle["tools"][1]["destinations"] = json!(["pay.test"]);
+    bundle["tools"][1]["route"] = json!({"host": "shop.test", "path": "/**"});
     let route = json!({"host": "shop.test", "path": "/admin/**"});
     let admin = json!({"key": "admin", "required_capability": "shop.admin", "route": route});
     bundle["tools"].as_array_mut().unwrap().push(admin);
@@ -28,6 +29,9 @@ fn edited(pointer: &str, value: Value) -> Value {
 async fn each_way_to_loosen_is_reported_and_tightening_is_not() {
     let server = Server::with_bundle(base()).await;
     let admin = server.admin();
+    let exception = with(rule("vip", "ALLOW", on_refund(&[over(900)])), "lifts", json!(["cap"]));
+    let mut unbounded = base()["tools"][1].clone();
+    unbounded.as_object_mut().unwrap().remove("destinations");
     let has_amount = json!({"field": "arguments.amount", "operator": "exists"});
     for (pointer, value, words) in [
         ("/rules", json!([]), "goes away"),
@@ -35,10 +39,10 @@ async fn each_way_to_loosen_is_reported_and_tightening_is_not() {
         ("/rules/0/when", on_refund(&[over(600)]), "may no longer stop"),
         ("/rules/0/when", on_refund(&[has_amount, over(500)]), "may no longer stop"),
         ("/rules/0/then/decision", json!("REQUIRE_APPROVAL"), "asks a person"),
-        ("/rules/0/then/decision", json!("ALLOW"), "exception"),
+        ("/rules", json!([base()["rules"][0], base()["rules"][1], exception]), "vip"),
         ("/limits/0/max", json!(6), "higher max"),
         ("/limits/0/window", json!("1h"), "shorter window"),
-        ("/tools/1/destinations", json!([]), "any host"),
+        ("/tools", json!([base()["tools"][0], unbounded, base()["tools"][2]]), "any host"),
         ("/tools/0/marks", json!(["checked"]), "new mark"),
         ("/tools", json!([base()["tools"][0], base()["tools"][1]]), "another tool's route"),
         ("/agents/0/tools", json!(["refund", "admin"]), "once a session"),
