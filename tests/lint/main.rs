@@ -1,6 +1,5 @@
 //! A restriction that cannot do what it reads as doing is refused when it is written.
 
-#[allow(dead_code)]
 #[path = "../support/mod.rs"]
 mod support;
 
