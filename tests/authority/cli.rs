@@ -160,9 +160,9 @@ fn init_registers_an_agent_whose_key_earns_passports() {
     assert_eq!(view["capabilities"], json!(["refund.create", "order.read"]));
     assert!(view["passport"].is_string());
     server.typed("keys rotate-signing --revoke-passports").ok();
-    let mut actions = column(&server.json("audit list --limit 2")["items"], "action");
+    let mut actions = column(&server.json("audit list --limit 4")["items"], "action");
     actions.sort_by_key(text);
-    assert_eq!(actions, ["signing_key.create", "signing_key.delete"]);
+    assert_eq!(actions, ["signing_key.create", "signing_key.create", "signing_key.delete", "signing_key.delete"]);
 }
 
 #[tokio::test]
