@@ -22,7 +22,8 @@ pub fn refuse_empty(command: &clap::Command, matches: &clap::ArgMatches) -> Resu
     for argument in command.get_arguments() {
         let Some(flag) = argument.get_long().filter(|flag| !MAY_BE_EMPTY.contains(flag)) else { continue };
         let id = argument.get_id().as_str();
-        if !matches.get_raw(id).into_iter().flatten().any(OsStr::is_empty) {
+        let is_given = matches.value_source(id) != Some(ValueSource::DefaultValue);
+        if !is_given || !matches.get_raw(id).into_iter().flatten().any(OsStr::is_empty) {
             continue;
         }
         return Err(match (matches.value_source(id), argument.get_env()) {

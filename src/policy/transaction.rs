@@ -8,7 +8,7 @@ use crate::{
     engine::{Snapshot, registry::api_key::ApiKey},
     model::{
         Error, ErrorKind, Problem, Report, Result,
-        names::{ids::Name, scope::Scope},
+        names::scope::Scope,
         pb,
         report::Placed,
         schema::resource::{Item, Kind, Stored},

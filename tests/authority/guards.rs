@@ -66,7 +66,7 @@ async fn rows(admin: &Api) -> Vec<Row> {
     add("TailAuditEvents", from_the_start.clone(), &[AuditRead]);
     add("TailDecisions", from_the_start, &[AuditRead]);
     add("VerifyAudit", json!({}), &[AuditRead]);
-    add("Backup", json!({}), &Vec::from_iter(Scope::all()));
+    add("Backup", json!({}), &Vec::from_iter(Scope::all().filter(|scope| *scope != MetricsRead)));
     add("PutLimit", json!({"id": "put", "limit": limit("put")}), &[PolicyManage]);
     add("ListLimitUsage", json!({}), &[AuditRead]);
     add("AwaitApproval", json!({"approval_id": approval}), &[Decide]);

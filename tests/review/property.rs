@@ -34,7 +34,12 @@ fn never_true_and_always_hidden_are_never_false() {
         let (when, exception) = (dice.condition(2), dice.condition(1));
         let rules =
             [rule("r", "BLOCK", when.clone()), with(rule("e", "ALLOW", exception.clone()), "lifts", json!(["r"]))];
-        let findings = compile(&bundle(&rules, &[])).unwrap().warnings;
+        // A restriction that can never be true is refused, unless it is meant as written.
+        let plain = bundle(&rules, &[]).to_string().replace(r#""as_written":true"#, r#""as_written":false"#);
+        let findings = match compile(&serde_json::from_str(&plain).unwrap()) {
+            Ok(compiled) => compiled.warnings,
+            Err(refusal) => refusal.problems,
+        };
         let says = |words| findings.iter().any(|it| it.place.starts_with("rules[0]") && it.message.contains(words));
         let true_for = |when: &Value| {
             let alone = snapshot(&[rule("r", "BLOCK", when.clone())]);
