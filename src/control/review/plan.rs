@@ -48,11 +48,11 @@ pub async fn write_or_plan(
     }
     let base = control.read(&caller, Scope::AdminRead)?;
     tokio::task::block_in_place(|| {
-        let (reply, mut outcome) = candidate(&base, &caller, |transaction| {
+        let (reply, outcome) = candidate(&base, &caller, |transaction| {
             let reply = run(transaction)?;
             Ok(pb::ApplyReply { widens: transaction.widens(), ..reply })
         })?;
-        let refusal = scopes::check(&caller.key, &base, &outcome.snapshot, &mut outcome.changes).err();
+        let refusal = scopes::check(&caller.key, &base, &outcome.snapshot, &outcome.changes).err();
         let refusal = refusal.map(|error| Problem {
             place: String::new(),
             message: format!("this API key could not apply it, since {error}"),
