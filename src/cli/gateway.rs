@@ -46,7 +46,7 @@ pub struct Gateway {
     /// An Origin to accept, as in https://app.shop.test. Repeat it for more
     #[arg(long = "allow-origin", value_name = "ORIGIN", conflicts_with = "command")]
     origins: Vec<String>,
-    /// An environment variable that the command gets, beside a minimal set. Repeat it for more
+    /// An environment variable with a secret that the command may have. Repeat it for more
     #[arg(long = "env", value_name = "VARIABLE", value_delimiter = ',', conflicts_with = "upstream")]
     variables: Vec<String>,
     /// Give the command every environment variable but Remit's own
@@ -112,7 +112,7 @@ impl Gateway {
                 gateway::http::run(gate, address, access, upstream, told_to_stop()?).await
             }
             None => {
-                let passed = if self.all_env { Passed::All } else { Passed::Named(&self.variables) };
+                let passed = if self.all_env { Passed::All } else { Passed::SettingsAnd(&self.variables) };
                 let launch = environment.launch(&self.command, passed)?;
                 gateway::stdio::run(self.open_gate(remote).await?, &launch, told_to_stop()?).await
             }

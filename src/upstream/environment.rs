@@ -46,6 +46,8 @@ const MIN_UNMISTAKABLE_BYTES: usize = 12;
 #[derive(Clone, Copy)]
 pub enum Passed<'a> {
     Named(&'a [String]),
+    /// These, and every other that holds no secret. A client's `READ_ONLY=true` must not get lost on its way.
+    SettingsAnd(&'a [String]),
     All,
 }
 
@@ -95,6 +97,11 @@ fn is_minimal(name: &str, value: &OsStr) -> bool {
     is_listed && !secret::is_in(&value.to_string_lossy())
 }
 
+fn is_setting(name: &str, value: &OsStr) -> bool {
+    let value = value.to_string_lossy();
+    !secret::is_in(&format!("{name}={value}")) && !secret::is_in(&value)
+}
+
 impl Environment {
     /// `api_key` is the secret of the key that this process calls Remit with.
     pub fn new(api_key: String) -> Self {
@@ -123,7 +130,7 @@ impl Environment {
         let program = self.expand("command", label)?;
         let arguments = arguments.iter().map(|word| self.expand("command", word)).collect::<Result<_>>()?;
         let mut variables = BTreeMap::new();
-        if let Passed::Named(names) = passed {
+        if let Passed::Named(names) | Passed::SettingsAnd(names) = passed {
             for name in names {
                 variables.insert(OsString::from(name), OsString::from(self.value("--env", name)?));
             }
@@ -135,7 +142,12 @@ impl Environment {
             if is_own || variables.contains_key(&name) {
                 continue;
             }
-            if matches!(passed, Passed::All) || is_minimal(&text, &value) {
+            let is_passed = match passed {
+                Passed::Named(_) => is_minimal(&text, &value),
+                Passed::SettingsAnd(_) => is_minimal(&text, &value) || is_setting(&text, &value),
+                Passed::All => true,
+            };
+            if is_passed {
                 variables.insert(name, value);
             } else {
                 withheld.push(text.into_owned());

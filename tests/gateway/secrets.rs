@@ -191,10 +191,12 @@ async fn a_server_gets_a_minimal_environment_and_what_is_named() {
     let gateway = async |flags: &[&str]| {
         let mut gateway = fixture.gateway(flags).await;
         gateway.arg("--").args(fixture.mock.command()).envs(variables).env("REMIT_API_KEY", &key).env("COPY", &key);
+        gateway.env("READ_ONLY", "true");
         run(gateway.as_std_mut(), "")
     };
     assert_mentions(&gateway(&["--env", "CRM_TOKEN"]).await.ok().stderr, &["--env", "PGPASSWORD"]);
     assert_eq!(passed(), [false, true, false, true]);
+    assert!(has_variable(&fixture, "READ_ONLY"), "a setting that restricts the server reaches it");
     gateway(&["--all-env"]).await.ok();
     assert_eq!(passed(), [true; 4]);
     assert!(!has_variable(&fixture, "COPY") && !has_variable(&fixture, "REMIT_API_KEY"));
