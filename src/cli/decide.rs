@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use serde_json::Value;
 
 use super::{
-    output::{self, Output},
+    print::output::{self, Output},
     remote::Remote,
     values::{json_or_yaml, read_agent_key},
 };

@@ -5,9 +5,11 @@ use std::{num::NonZeroUsize, process::ExitCode};
 use serde_json::{Value, json};
 
 use super::{
-    output::{self, Output},
+    print::{
+        output::{self, Output},
+        table::{self, Columns},
+    },
     remote::{Remote, set},
-    table::{self, Columns},
     values::past_time,
 };
 use crate::model::{Error, ErrorKind, Result, text::quoted};

@@ -1,33 +1,27 @@
 //! The `remit` command line.
 
-mod agents;
-mod authoring;
-mod authority;
-mod bundles;
-mod catalog;
-mod check;
 mod connect;
 mod decide;
-mod definitions;
-mod entries;
-mod explain;
 mod gateway;
 mod history;
-mod mcp;
-mod output;
-mod plan;
+pub mod manage;
+pub mod policy;
+pub mod print;
 mod remote;
-mod replay;
-mod state;
 mod storage;
-mod table;
 mod values;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
 
-use self::{connect::Connect, output::Output, remote::Remote};
+use self::{
+    connect::Connect,
+    manage::{agents, authority, catalog, mcp, state},
+    policy::{authoring, bundles, check, explain, replay},
+    print::output::{self, Output},
+    remote::Remote,
+};
 use crate::{
     model::{Error, ErrorKind, Result, error::Doing, secret},
     server::{

@@ -5,8 +5,10 @@ use serde_json::Value;
 
 use super::{
     connect::Connect,
-    output::{self, Output},
-    table::{self, Columns},
+    print::{
+        output::{self, Output},
+        table::{self, Columns},
+    },
 };
 use crate::{
     client::Client,

@@ -10,7 +10,7 @@ use std::{
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{output::Output, remote::Remote};
+use super::{print::output::Output, remote::Remote};
 use crate::{
     control::{
         lifecycle::{backup, loss::Loss, startup},
@@ -77,7 +77,7 @@ impl Location {
         });
         match output {
             Output::Json => output.value(&json!({"losses": values})),
-            Output::Text => super::output::lines(lines),
+            Output::Text => super::print::output::lines(lines),
         }
     }
 
@@ -89,7 +89,7 @@ impl Location {
         let revoked =
             startup::replace_admin_key(&registry, move || data_dir::write_admin_key(&settings.data_dir)).await?;
         let old = if revoked.is_some() { "Revoked the old admin key" } else { "The old admin key was revoked already" };
-        super::output::line(format_args!("{old}, and wrote a new one to {}.", path.display()))
+        super::print::output::line(format_args!("{old}, and wrote a new one to {}.", path.display()))
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     Client,
     backoff::Backoff,
     identity::{Credentials, Identity},
-    stream::{self, Asker, Job},
+    stream::{self, Asker, Job, late},
 };
 use crate::{
     engine::decide::reply::unavailable,
@@ -79,10 +79,6 @@ pub struct Decider {
     timeout: Duration,
     max_request_bytes: usize,
     key_scopes: Arc<Mutex<Option<String>>>,
-}
-
-pub(super) fn late(timeout: Duration) -> Status {
-    Status::deadline_exceeded(format!("Remit did not answer within {}", humantime::format_duration(timeout)))
 }
 
 async fn within<T>(timeout: Duration, work: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {

@@ -13,7 +13,7 @@ use tokio::{
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
-use super::{Client, backoff::Backoff, decider::late};
+use super::{Client, backoff::Backoff};
 use crate::model::{pb, text::clip};
 
 const MAX_ID_BYTES: usize = 64;
@@ -108,4 +108,8 @@ impl Open {
             }
         }
     }
+}
+
+pub(super) fn late(timeout: Duration) -> Status {
+    Status::deadline_exceeded(format!("Remit did not answer within {}", humantime::format_duration(timeout)))
 }

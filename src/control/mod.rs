@@ -6,19 +6,18 @@ pub mod admin;
 pub mod audit;
 pub mod decide;
 pub mod lifecycle;
+pub mod page;
 pub mod registry;
 pub mod review;
 pub mod state;
 mod status;
 
-use crate::clock::now;
-use std::sync::Arc;
-
 use self::{decide::observe::Observer, registry::Registry};
 use crate::{
+    clock::now,
     engine::{
         Snapshot,
-        registry::api_key::{ApiKey, SecretHash, hash_secret},
+        registry::compiled::api_key::{ApiKey, SecretHash, hash_secret},
     },
     model::{
         Error, ErrorKind, Result,
@@ -27,16 +26,17 @@ use crate::{
     },
     storage::{ledger::Ledger, log::DecisionLog},
 };
+use std::sync::Arc;
 
 /// Everything that a running Remit holds.
 pub struct Control {
-    pub registry: Registry,
-    pub ledger: Box<dyn Ledger>,
+    registry: Registry,
+    ledger: Box<dyn Ledger>,
     /// `None` when the log is turned off.
-    pub log: Option<Arc<DecisionLog>>,
+    log: Option<Arc<DecisionLog>>,
     /// Which replica this is, where there may be several. Each has a decision log of its own.
-    pub replica: String,
-    pub observer: Arc<Observer>,
+    replica: String,
+    observer: Arc<Observer>,
 }
 
 /// Whoever is asking.

@@ -3,6 +3,8 @@
 //! A decision is a pure function of a snapshot, a [`Call`], a [`State`] and a time: there is no I/O and no clock here.
 //! Start with [`decide::pipeline`].
 
+pub mod answer;
+pub mod authority;
 pub mod call;
 pub mod decide;
 pub mod document;
@@ -10,7 +12,6 @@ pub mod owned_call;
 pub mod registry;
 pub mod rules;
 pub mod state;
-pub mod subject;
 
 pub use self::{
     call::Call,

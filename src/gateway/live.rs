@@ -8,7 +8,7 @@ use serde_json::Map;
 
 use super::gate::{Gate, Stop};
 use crate::{
-    engine::registry::mcp::Definition,
+    engine::registry::compiled::mcp::Definition,
     formats::mcp::{
         message::{Ask, Message, Target},
         object::Object,

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     client::fail_closed,
-    engine::registry::mcp::Definition,
+    engine::registry::compiled::mcp::Definition,
     formats::mcp::{
         message::{Envelope, TOOLS_LIST},
         object::Object,

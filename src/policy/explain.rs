@@ -3,14 +3,15 @@
 use std::cmp::Ordering;
 
 use crate::{
-    engine::decide::{pipeline::Attempt, stage::Stage},
     engine::{
         decide::{
-            pipeline::{Memory, Pipeline},
+            pipeline::{Attempt, Memory, Pipeline},
             reply::Reply,
+            stage::Stage,
         },
+        document::lookup::Seen,
         rules::{
-            evaluate::{Seen, test_truth, truth},
+            evaluate::{test_truth, truth},
             facts::Facts,
             reasons::describe,
         },
@@ -19,10 +20,11 @@ use crate::{
         condition::Condition,
         names::ids::DecisionId,
         pb::{self, Code},
+        rule::Rule,
         schema::json,
-        text::clip,
+        text::{clip, quoted},
+        truth::Truth,
     },
-    model::{rule::Rule, text::quoted, truth::Truth},
 };
 
 const MAX_RULES: usize = 1000;

@@ -6,11 +6,7 @@
 use std::cell::OnceCell;
 
 use crate::{
-    engine::{
-        Snapshot,
-        registry::tool::Tool,
-        rules::evaluate::{Seen, truth_for},
-    },
+    engine::{Snapshot, document::lookup::Seen, registry::compiled::tool::Tool, rules::evaluate::truth_for},
     model::{
         condition::{
             Condition, Test,

@@ -5,7 +5,7 @@
 
 use super::{change::Change, in_use};
 use crate::{
-    engine::{Snapshot, registry::api_key::ApiKey},
+    engine::{Snapshot, registry::compiled::api_key::ApiKey},
     model::{
         Error, Result,
         names::scope::Scope,

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 pub use super::change::Change;
 use super::{api::Api, lint, scopes, warnings, widening};
 use crate::{
-    engine::{Snapshot, registry::api_key::ApiKey},
+    engine::{Snapshot, registry::compiled::api_key::ApiKey},
     model::{
         Error, ErrorKind, Problem, Report, Result,
         names::scope::Scope,

@@ -1,6 +1,5 @@
 //! Wording that warnings and errors share.
 
-use super::transaction::Transaction;
 use crate::{
     engine::Snapshot,
     model::{
@@ -21,10 +20,6 @@ pub fn for_reply(warnings: &[Problem]) -> Vec<String> {
 }
 
 /// "; did you mean ...?", or nothing.
-pub fn hint(kind: Kind, word: &str, transaction: &Transaction<'_>) -> String {
-    hint_in(&transaction.draft, kind, word, &transaction.report)
-}
-
 pub fn hint_in(snapshot: &Snapshot, kind: Kind, word: &str, report: &Report) -> String {
     let candidates =
         if report.warnings.len() + report.notes.len() + report.error_count() < MAX_HINTED { MAX_CANDIDATES } else { 0 };

@@ -20,7 +20,7 @@ use crate::{
     model::{Error, Result, error::Doing, pb},
     storage::files,
     transport::{
-        Shared,
+        ServerState,
         address::is_loopback_host,
         http_client::{self, HttpClient},
     },
@@ -53,9 +53,9 @@ impl Webhook {
         Ok(Some(Self { url, signer, client: http_client::new() }))
     }
 
-    pub async fn run(self, shared: Arc<Shared>) {
+    pub async fn run(self, state: Arc<ServerState>) {
         loop {
-            let due = announcements::take_due(&shared.control, TIMEOUT * 2).await.unwrap_or_default();
+            let due = announcements::take_due(&state.control, TIMEOUT * 2).await.unwrap_or_default();
             if due.is_empty() {
                 tokio::time::sleep(LOOK_EVERY).await;
             }
@@ -64,7 +64,7 @@ impl Webhook {
                 if let Err(error) = &sent {
                     tracing::warn!(approval = approval.id, %error, "the approval webhook will be tried again");
                 }
-                announcements::settle(&shared.control, approval.id, sent.is_ok()).await
+                announcements::settle(&state.control, approval.id, sent.is_ok()).await
             });
             join_all(deliveries).await;
         }

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use super::{files, log::segment};
@@ -106,4 +106,8 @@ fn ignore_in_git(path: &Path, patterns: &[String], is_only_remits: bool) -> io::
     let lines = format!("{gap}# Remit's data, which holds keys.\n{}\n", missing.join("\n"));
     File::options().append(true).create(true).open(path)?.write_all(lines.as_bytes())?;
     if is_only_remits { files::make_private(path) } else { Ok(()) }
+}
+
+pub fn witness_of(store_dir: &Path) -> PathBuf {
+    store_dir.with_extension("witness")
 }

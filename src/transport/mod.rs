@@ -17,7 +17,7 @@ pub mod state;
 pub mod status;
 pub mod traces;
 
-pub use self::state::{ServerState, ServerState as Shared};
+pub use self::state::ServerState;
 
 pub type Request = http::Request<tonic::body::Body>;
 pub type Response = http::Response<tonic::body::Body>;

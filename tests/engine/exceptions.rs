@@ -2,9 +2,9 @@
 
 use remit::{
     Snapshot,
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     pb::{self, Code},
-    policy::{entries, transaction::Transaction},
+    policy::{operations::entries, transaction::Transaction},
 };
 use serde_json::{Value, json};
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use remit::{
     Call, Snapshot,
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     pb,
-    policy::{entries, transaction::Transaction},
+    policy::{operations::entries, transaction::Transaction},
 };
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use remit::{
     Settings, Snapshot,
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     model::{Problem, Report, time::Millis},
     pb,
     policy::{

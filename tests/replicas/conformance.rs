@@ -8,7 +8,7 @@ use remit::{
     Error, State,
     engine::state::Spent,
     storage::{
-        ledger::{Ledger, Tell, local::LocalLedger, shared::SharedLedger},
+        ledger::{Acknowledge, Ledger, local::LocalLedger, shared::SharedLedger},
         store::{Commit, Head, Record, Store, sled::SledStore},
     },
 };
@@ -125,10 +125,10 @@ pub fn ledger(open: Open<'_>) -> Box<dyn Ledger> {
 }
 
 /// Adds one to a number that is kept in the ledger, and returns the sum.
-fn count(state: &mut State) -> (i64, Tell) {
+fn count(state: &mut State) -> (i64, Acknowledge) {
     let expires = state.challenges.get("count").map_or(0, |row| row.expires) + 1;
     state.challenges.put("count".into(), Spent { expires });
-    (expires, Tell::WhenDurable)
+    (expires, Acknowledge::WhenDurable)
 }
 
 fn count_once(ledger: &(dyn Ledger + 'static)) -> remit::Result<i64> {

@@ -11,7 +11,7 @@ use std::{
 use remit::{
     Result,
     control::audit::{chain, index::Index, terms::Filter},
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     model::{schema::resource::Item, time::Millis},
     pb,
     storage::{

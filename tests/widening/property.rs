@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use remit::{
     ErrorKind, Snapshot, State,
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     formats::json::write::{self, Style},
     model::{
         Result,

@@ -152,7 +152,7 @@ pub fn save(kind: Kind, entry: &Value, transaction: &mut Transaction<'_>) -> Res
         Kind::Capability => {
             // Through the operation, which also refuses a cycle.
             let request = pb::CapabilityRequest { capability: Some(read::message(entry)?), ..Default::default() };
-            remit::policy::entries::put::<pb::Capability>(transaction, request).map(drop)
+            remit::policy::operations::entries::put::<pb::Capability>(transaction, request).map(drop)
         }
         Kind::Tool => save_as::<pb::Tool>(entry, transaction),
         Kind::Agent => save_as::<pb::Agent>(entry, transaction),

@@ -2,7 +2,7 @@
 
 use crate::{
     control::{Caller, Control},
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     model::{Result, names::scope::Scope, pb, schema::resource::Stored},
     policy::{
         bundle,

@@ -6,7 +6,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use crate::{
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     model::{
         Result,
         error::Doing,
@@ -16,11 +16,12 @@ use crate::{
     },
     policy::transaction::Change,
     storage::{
+        format::Hash,
         log::{
             query::Order,
             verify::{Checked, Link},
         },
-        store::{Hash, Head, Store},
+        store::{Head, Store},
     },
 };
 

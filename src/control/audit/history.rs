@@ -14,9 +14,9 @@ use super::{
 use crate::{
     control::{
         Caller, Control,
-        admin::listing::{Page, bad_token},
+        page::{Page, bad_token},
     },
-    engine::{Snapshot, registry::agent::Agent},
+    engine::{Snapshot, registry::compiled::agent::Agent},
     model::{
         Error, ErrorKind, Result,
         names::{ids, scope::Scope},

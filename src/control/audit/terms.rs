@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use crate::{
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     model::{pb, schema::resource::Item, time::Millis},
     storage::log::query::times,
 };

@@ -8,12 +8,12 @@ use crate::{
     control::{Caller, Control, require_any},
     engine::{
         Call, Snapshot,
+        answer::Answer,
         decide::{
             pipeline::{self, Attempt},
             reply::Reply,
-            verdict::Answer,
         },
-        registry::api_key::ApiKey,
+        registry::compiled::api_key::ApiKey,
     },
     model::{
         Result,

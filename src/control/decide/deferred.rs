@@ -15,15 +15,13 @@ use crate::{
     control::Control,
     engine::{
         self, Call, Snapshot, State, Verdict,
+        answer::Answer,
         decide::{
+            pipeline::{self, Attempt},
             reply::{Reply, unavailable},
-            verdict::Answer,
         },
-        registry::api_key::ApiKey,
-    },
-    engine::{
-        decide::pipeline::{self, Attempt},
         owned_call::OwnedCall,
+        registry::compiled::api_key::ApiKey,
     },
     model::{
         Result,

@@ -10,13 +10,14 @@ use crate::{
     control::{Caller, Control},
     engine::{
         Call, Snapshot,
-        decide::{verdict::Answer, view::view},
-        registry::{
+        answer::{Answer, Checked},
+        authority::{identity::identify, subject::Subject},
+        decide::view::view,
+        registry::compiled::{
             agent::Agent,
             passport::{Claims, Signer},
         },
         state::Spent,
-        subject::{Stage, Subject, identify},
     },
     model::{
         Error, ErrorKind, Result,
@@ -25,7 +26,7 @@ use crate::{
         pb::{self, Code},
         time::Millis,
     },
-    storage::ledger::Tell,
+    storage::ledger::Acknowledge,
 };
 
 const MAX_DECLARED_TOOLS: usize = 5000;
@@ -48,7 +49,7 @@ fn call<'a>(caller: &'a Caller, snapshot: &'a Snapshot, request: &'a pb::Handsha
     })
 }
 
-fn subject<'s>(snapshot: &'s Snapshot, call: &Call<'_>) -> Stage<'s, Subject<'s>> {
+fn subject<'s>(snapshot: &'s Snapshot, call: &Call<'_>) -> Checked<'s, Subject<'s>> {
     let now = now();
     Subject::in_good_standing(snapshot, identify(snapshot, call, now)?, call, now)
 }
@@ -116,7 +117,7 @@ impl Control {
             // The expiry is checked here, where no sweep can come between it and the lookup.
             let is_fresh = expires > now() && state.challenges.get(&key).is_none();
             is_fresh.then(|| state.challenges.put(key, Spent { expires: expires.0 }));
-            (is_fresh, if is_fresh { Tell::WhenDurable } else { Tell::AtOnce })
+            (is_fresh, if is_fresh { Acknowledge::WhenDurable } else { Acknowledge::AtOnce })
         });
         spent.await?.then_some(()).ok_or_else(|| invalid("challenge", "it has expired or been used; ask for a new one"))
     }

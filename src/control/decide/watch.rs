@@ -11,10 +11,7 @@ use super::{
 use crate::{
     clock::now,
     control::{Caller, Control},
-    engine::{
-        Snapshot,
-        registry::{agent::Agent, delegation::MAX_CHAIN},
-    },
+    engine::{Snapshot, authority::chain::MAX_CHAIN, registry::compiled::agent::Agent},
     model::{Result, names::scope::Scope, pb, schema::resource::Kind, time::Millis},
 };
 

@@ -13,10 +13,10 @@ use crate::{
     engine::{Settings, State},
     model::{Error, ErrorKind, Result, error::Doing, pb},
     storage::{
-        layout::{LEDGER, REGISTRY},
+        layout::{LEDGER, REGISTRY, witness_of},
         store::{
             Record, Store, Stores,
-            pair::{if_ledger_is_missing, if_registry_is_missing, witness_of},
+            pair::{if_ledger_is_missing, if_registry_is_missing},
             sled::{IfMissing, Kept, Salvage, SledStore},
             witness::Witness,
             witnessed::Witnessed,

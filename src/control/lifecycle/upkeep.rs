@@ -13,7 +13,7 @@ use crate::{
     },
     engine::Snapshot,
     model::{Result, time::Millis},
-    policy::signing,
+    policy::operations::signing,
 };
 
 const EVERY: Duration = Duration::from_secs(1);
@@ -66,7 +66,7 @@ async fn update_index(control: &Control, last: u64) -> Result<()> {
 async fn sweep_ledger(control: &Control) -> Result<()> {
     while control.registry.why_stale().is_none() {
         let snapshot = control.registry.snapshot();
-        if !control.ledger.look(move |state| state.sweep(&snapshot, now())).await? {
+        if !control.ledger.change_without_waiting(move |state| state.sweep(&snapshot, now())).await? {
             break;
         }
         tokio::time::sleep(Duration::from_millis(1)).await;

@@ -29,7 +29,7 @@ pub async fn explain(control: &Control, caller: Caller, request: pb::ExplainRequ
             // As for a decision, the ledger is asked only if the call needs it.
             match run(Memory::None) {
                 (explanation, false) => Ok(explanation),
-                _ => control.ledger.look(move |state| run(Memory::State(state)).0).await,
+                _ => control.ledger.read(move |state| run(Memory::State(state)).0).await,
             }
         }
         (None, id) if !id.is_empty() => tokio::task::block_in_place(|| of_logged(control, &caller, &snapshot, id)),

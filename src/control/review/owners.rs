@@ -3,7 +3,7 @@
 use crate::{
     control::{
         Caller, Control,
-        admin::listing::{Page, key_in},
+        page::{Page, key_in},
     },
     model::{Result, names::scope::Scope, pb},
     policy::bundle::ownership,

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::{
     clock::now,
     control::{Caller, Control, admin::idempotency, audit::chain, require_any},
-    engine::{Snapshot, registry::api_key::ApiKey},
+    engine::{Snapshot, registry::compiled::api_key::ApiKey},
     model::{Error, Problem, Result, names::scope::Scope, pb},
     policy::{
         bundle::{self, options::Options, tests},

@@ -14,9 +14,9 @@ use crate::{
     engine::{
         Call, Snapshot,
         decide::pipeline::{Memory, Pipeline},
+        document::lookup::{Found, Unclear, step_into},
         rules::{
             combine::{combine, ruling},
-            evaluate::{Found, Unclear, step_into},
             facts::Facts,
             reasons::unrecorded,
         },
@@ -30,7 +30,7 @@ use crate::{
         schema::resource::Item,
         truth::Truth,
     },
-    policy::{bundle, explain::stage_of, transaction},
+    policy::{explain::stage_of, transaction},
     storage::log::logged::Logged,
 };
 

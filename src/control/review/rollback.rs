@@ -14,7 +14,7 @@ use crate::{
     },
     policy::{
         bundle,
-        kinds::rule::upgrade,
+        operations::upgrade,
         transaction::{Transaction, check_version},
     },
     storage::{log::query::Order, store::Head},

@@ -18,7 +18,7 @@ const LONGEST_RETRY: Duration = Duration::from_mins(5);
 
 /// Takes the announcements that are due, leaving each to be tried again after `lease` unless it is settled first.
 pub async fn take_due(control: &Control, lease: Duration) -> Result<Vec<pb::Approval>> {
-    let due = control.ledger.look(move |state| {
+    let due = control.ledger.change_without_waiting(move |state| {
         let now = now();
         let due =
             state.announcements.from("", "").filter(|(_, it)| Millis(it.next_try) <= now).take(MAX_ANNOUNCED_AT_ONCE);
@@ -40,7 +40,7 @@ pub async fn take_due(control: &Control, lease: Duration) -> Result<Vec<pb::Appr
 }
 
 pub async fn settle(control: &Control, id: String, is_delivered: bool) -> Result<()> {
-    let settled = control.ledger.look(move |state| match is_delivered {
+    let settled = control.ledger.change_without_waiting(move |state| match is_delivered {
         true => drop(state.announcements.take(&id)),
         false => state.announcements.edit(&id, |it| {
             it.next_try = (now() + LONGEST_RETRY.min(Duration::from_secs(1 << it.tries.min(16)))).0;

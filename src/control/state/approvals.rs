@@ -9,13 +9,10 @@ use foldhash::HashMap;
 
 use crate::{
     clock::now,
-    control::{
-        Caller, Control,
-        admin::{idempotency::receipt, listing::Page},
-    },
+    control::{Caller, Control, admin::idempotency::receipt, page::Page},
     engine::{
         State,
-        registry::api_key::ApiKey,
+        registry::compiled::api_key::ApiKey,
         state::{
             approvals::{live, store, without_arguments},
             table::Row,
@@ -28,7 +25,7 @@ use crate::{
         text::quoted,
         time::Millis,
     },
-    storage::ledger::Tell,
+    storage::ledger::Acknowledge,
 };
 
 const READERS: &[Scope] = &[Scope::AuditRead, Scope::ApprovalDecide];
@@ -64,7 +61,7 @@ fn visible<'a>(
 
 pub async fn list(control: &Control, caller: Caller, query: pb::ApprovalQuery) -> Result<pb::ApprovalList> {
     control.read_with_any(&caller, READERS)?;
-    let listed = control.ledger.look(move |state| {
+    let listed = control.ledger.read(move |state| {
         let mut page = Page::new(query.page_size);
         let mut found = visible(state, &caller.key, &query.agent, &query.page_token)
             .filter(|it| [it.status, 0].contains(&query.status));
@@ -81,7 +78,7 @@ pub async fn get(control: &Control, caller: Caller, request: pb::GetRequest) -> 
     let revision = control.read_with_any(&caller, READERS)?.revision;
     let approval = control
         .ledger
-        .look(move |state| find(state, &caller.key, &request.id).map(|it| as_seen_by(&caller.key, it)))
+        .read(move |state| find(state, &caller.key, &request.id).map(|it| as_seen_by(&caller.key, it)))
         .await??;
     Ok(pb::ApprovalReply { approval: Some(approval), revision, ..Default::default() })
 }
@@ -110,7 +107,7 @@ async fn resolve(
     }
     let action = if status == Status::Approved { "approval.approve" } else { "approval.deny" };
     let (receipt, key, id) = (receipt(&caller, action, &request), caller.key.clone(), request.id.clone());
-    let claimed = control.ledger.look(move |state| claim(state, &key, &id, status)).await?;
+    let claimed = control.ledger.change_without_waiting(move |state| claim(state, &key, &id, status)).await?;
     let is_claimed = claimed.is_ok();
     let answered = claimed.map(|approval| pb::Approval {
         status: status.into(),
@@ -135,7 +132,7 @@ async fn resolve(
     let written = written.await;
     if is_claimed {
         let answer = written.as_ref().ok().and_then(|(reply, _)| reply.approval.clone());
-        control.ledger.transact(move |state| (settle(state, &request.id, answer), Tell::WhenDurable)).await??;
+        control.ledger.transact(move |state| (settle(state, &request.id, answer), Acknowledge::WhenDurable)).await??;
     }
     written.map(|(reply, _)| reply)
 }
@@ -187,7 +184,7 @@ pub async fn wait(
         control.read(&caller, Scope::Decide)?;
         let (key, id) = (caller.key.clone(), id.clone());
         let status =
-            control.ledger.look(move |state| find(state, &key, &id).map_or(Status::Expired, |it| it.status())).await?;
+            control.ledger.read(move |state| find(state, &key, &id).map_or(Status::Expired, |it| it.status())).await?;
         if status != Status::Pending || tokio::time::Instant::now() >= deadline {
             return Ok(pb::AwaitApprovalResponse { status: status.into() });
         }
@@ -214,7 +211,7 @@ impl Watch {
         let snapshot = control.read_with_any(&self.caller, READERS)?;
         // The key may have lost a scope or an agent since the watch began.
         self.caller.key = self.caller.current(&snapshot, now())?.clone();
-        control.ledger.look(move |state| (self.changes(state), self)).await
+        control.ledger.read(move |state| (self.changes(state), self)).await
     }
 
     fn changes(&mut self, state: &State) -> Vec<pb::Approval> {

@@ -6,7 +6,7 @@ use crate::{
     engine::state::marks::{key, split_key},
     model::{Error, Result, names::scope::Scope, pb},
     policy::transaction::find,
-    storage::ledger::Tell,
+    storage::ledger::Acknowledge,
 };
 
 const MAX_MARKS: usize = 10_000;
@@ -29,7 +29,7 @@ async fn select(
     if session.is_some_and(|session| session.agent_id != agent.id) {
         return Err(Error::invalid("session_id", "is another agent's"));
     }
-    let found = control.ledger.look(move |state| {
+    let found = control.ledger.read(move |state| {
         let (prefix, now) = (format!("{}/", agent.id), now());
         let marks = state.marks.from(&prefix, "").filter_map(|(key, row)| {
             let ((mark, session_id), expires) = (split_key(key), row.lasts_until(key, &snapshot, now));
@@ -72,7 +72,7 @@ pub async fn clear(control: &Control, caller: Caller, request: pb::MarksRequest)
         reply.items.iter().filter(|_| !is_replay).map(|it| key(&it.agent_id, &it.mark, &it.session_id)).collect();
     control
         .ledger
-        .transact(move |state| (keys.iter().for_each(|key| drop(state.marks.take(key))), Tell::WhenDurable))
+        .transact(move |state| (keys.iter().for_each(|key| drop(state.marks.take(key))), Acknowledge::WhenDurable))
         .await?;
     Ok(reply)
 }

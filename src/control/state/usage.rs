@@ -4,7 +4,7 @@ use crate::{
     clock::now,
     control::{
         Caller, Control,
-        admin::listing::{Page, key_in},
+        page::{Page, key_in},
     },
     engine::state::usage::limit_id,
     model::{Result, names::scope::Scope, number::amount::Amount, pb},
@@ -23,7 +23,7 @@ pub async fn list(control: &Control, caller: Caller, query: pb::LimitUsageQuery)
     let agent = (!query.agent.is_empty())
         .then(|| find::<pb::Agent>(&snapshot, &caller.key, "agent", &query.agent))
         .transpose()?;
-    let listed = control.ledger.look(move |state| {
+    let listed = control.ledger.read(move |state| {
         let (prefix, now, mut page) =
             (limit.map(|limit| limit.id + "/").unwrap_or_default(), now(), Page::new(query.page_size));
         let next = state.usage.from(&prefix, &first).enumerate().find(|(index, (key, usage))| {

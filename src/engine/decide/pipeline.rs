@@ -10,13 +10,16 @@ use super::{
 use crate::{
     engine::{
         Call, Snapshot,
-        decide::verdict::Answer,
+        answer::Answer,
+        authority::{
+            identity::identify,
+            subject::{Subject, find_tool},
+        },
         rules::{
             combine::{self, Ruling},
             facts::{Facts, MarksWanted},
         },
         state::{Effects, State, approvals, marks, usage},
-        subject::{Subject, find_tool, identify},
     },
     model::{pb::Code, time::Millis},
 };
@@ -56,17 +59,14 @@ impl<'s> Attempt<'s> {
     /// The verdict for when there is no state to be had.
     #[inline]
     pub fn without_state(self) -> Verdict<'s> {
-        let mut verdict = match self {
-            Self::Decided(verdict) => return verdict,
-            Self::ReportNeedsState(verdict) => verdict,
+        match self {
+            Self::Decided(verdict) | Self::ReportNeedsState(verdict) => verdict,
             Self::NeedsState(Some(asking)) => asking.into(),
             Self::NeedsState(None) => {
                 let reason = "This call meets a limit or a mark, and cannot be decided without state.";
                 Answer::new(Code::Unavailable, reason).into()
             }
-        };
-        verdict.trail.needs_state = true;
-        verdict
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use crate::{
-    engine::subject::{Subject, find_tool},
+    engine::authority::subject::{Subject, find_tool},
     model::{pb, schema::json},
 };
 

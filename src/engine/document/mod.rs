@@ -20,6 +20,9 @@ use crate::model::{
     text::{same, same_but_for_case},
 };
 
+/// In `record_arguments`, and in the log: all the arguments.
+pub const EVERYTHING: &str = "*";
+
 /// One value, without what is inside it.
 #[derive(Clone, Copy, Debug)]
 pub enum Value<T> {

@@ -1,11 +1,11 @@
 //! Builds a document from the parts of it that the decision log kept.
 
 use super::{
-    Document, Fault, Value,
+    Document, EVERYTHING, Fault, Value,
     build::{Builder, Key, Open},
 };
 use crate::{
-    engine::{Json, registry::tool::EVERYTHING},
+    engine::Json,
     model::condition::path::{Path, Step},
 };
 

@@ -6,20 +6,22 @@ use std::{sync::Arc, time::Duration};
 use jiff::tz::TimeZone;
 
 use super::{
-    agent::Agent,
-    api_key::{ApiKey, SecretHash},
-    catalog::Catalog,
     claims::Claims,
-    delegation::Delegation,
+    compiled::{
+        agent::Agent,
+        api_key::{ApiKey, SecretHash},
+        catalog::Catalog,
+        delegation::Delegation,
+        mcp::McpServer,
+        passport::Signers,
+        session::Session,
+        tool::Tool,
+    },
     index::Index,
-    mcp::McpServer,
-    passport::Signers,
     reads::{self, Reads},
     records::Records,
-    session::Session,
     sieve::Probes,
     symbols::{Symbols, Tally},
-    tool::Tool,
 };
 use crate::{
     engine::Map,

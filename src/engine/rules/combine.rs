@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::{facts::Facts, reasons::why_unknown};
 use crate::{
     engine::{
-        decide::verdict::Answer,
+        answer::Answer,
         registry::index::{Filed, Index},
     },
     model::{

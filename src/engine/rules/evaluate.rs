@@ -3,10 +3,12 @@
 use std::cmp::Ordering;
 
 use super::facts::Facts;
-pub use crate::engine::document::lookup::{Found, Seen, Unclear, step_into};
 use crate::{
     engine::{
-        document::{Cursor, Value},
+        document::{
+            Cursor, Value,
+            lookup::{Found, Seen, Unclear, step_into},
+        },
         registry::index::Conditional,
     },
     model::{

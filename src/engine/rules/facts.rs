@@ -2,12 +2,14 @@
 
 use std::cell::{Cell, OnceCell};
 
-use super::evaluate::{Seen, step_into};
 use crate::{
     engine::{
-        document::{Cursor, Document},
-        registry::{sieve::Probed, symbols::Symbol, tool::Tool},
-        subject::Subject,
+        authority::subject::Subject,
+        document::{
+            Cursor, Document,
+            lookup::{Seen, step_into},
+        },
+        registry::{compiled::tool::Tool, sieve::Probed, symbols::Symbol},
     },
     model::{
         condition::field::{Field, ListField, OpenField, Root, TextField, WEEKDAYS},

@@ -2,11 +2,14 @@
 //! fields and types, and never a value.
 
 use super::{
-    evaluate::{Seen, Unclear, test_truth, truth},
+    evaluate::{test_truth, truth},
     facts::Facts,
 };
 use crate::{
-    engine::document::Value,
+    engine::document::{
+        Value,
+        lookup::{Seen, Unclear},
+    },
     model::{
         condition::{Condition, Test, comparison::Comparison, field::Field},
         truth::Truth,

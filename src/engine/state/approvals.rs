@@ -4,13 +4,18 @@ use sha2::{Digest, Sha256};
 
 use super::{State, table::Row};
 use crate::{
-    engine::call::MAX_HTTP_REQUEST_BYTES,
-    engine::{Call, decide::verdict::Answer, rules::facts::Facts, subject::Stage},
-    model::{condition::field::Root, text::clip},
+    engine::{
+        Call,
+        answer::{Answer, Checked},
+        call::MAX_HTTP_REQUEST_BYTES,
+        rules::facts::Facts,
+    },
     model::{
-        names::ids::{self},
+        condition::field::Root,
+        names::ids,
         pb::{self, ApprovalStatus as Status, Code},
         rule::Rule,
+        text::clip,
         time::Millis,
         truth::Truth,
     },
@@ -172,7 +177,7 @@ pub struct Consulted<'s> {
 
 impl<'s> Held<'s, '_, '_> {
     /// Finds the call's approval, or opens one. It fails only if there is no room for another.
-    pub fn consult(self, state: &State) -> Stage<'s, Consulted<'s>> {
+    pub fn consult(self, state: &State) -> Checked<'s, Consulted<'s>> {
         let binding = self.binding();
         let Some(approval) = self.find(state, &binding) else { return self.open(state, binding) };
         let pb::Approval { id, note, asked_by, .. } = &approval.shown;
@@ -238,7 +243,7 @@ impl<'s> Held<'s, '_, '_> {
         format!("{}/{}", subject.agent.id, hex::encode(digest.finalize()))
     }
 
-    fn open(self, state: &State, binding: String) -> Stage<'s, Consulted<'s>> {
+    fn open(self, state: &State, binding: String) -> Checked<'s, Consulted<'s>> {
         let approval = Box::new(Approval { shown: self.describe(), binding, claimed_until: 0, binds_context: true });
         check_room(state, self.facts, approval.weight())?;
         let (approval_id, announce) =
@@ -285,7 +290,7 @@ fn unless_empty(json: String) -> String {
 }
 
 /// Whether the agent may open one more approval, of this weight.
-fn check_room<'s>(state: &State, facts: &Facts<'_>, weight: usize) -> Stage<'s> {
+fn check_room<'s>(state: &State, facts: &Facts<'_>, weight: usize) -> Checked<'s> {
     let settings = &facts.subject.snapshot.settings;
     let (mut count, mut own_weight) = (1, weight);
     for (_, binding) in state.bindings.from(&format!("{}/", facts.subject.agent.id), "") {

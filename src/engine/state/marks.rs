@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{State, table::Row};
 use crate::{
-    engine::{Snapshot, rules::facts::Facts, subject::Subject},
+    engine::{Snapshot, authority::subject::Subject, rules::facts::Facts},
     model::{names::ids::Name, time::Millis},
 };
 

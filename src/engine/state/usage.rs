@@ -14,15 +14,13 @@ use super::{
 use crate::{
     engine::{
         Snapshot,
-        decide::verdict::Answer,
-        document::Value,
-        registry::index::Index,
-        rules::{
-            evaluate::{Found, Seen, step_into},
-            facts::Facts,
-            reasons::describe,
+        answer::{Answer, Checked},
+        document::{
+            Value,
+            lookup::{Found, Seen, step_into},
         },
-        subject::Stage,
+        registry::index::Index,
+        rules::{facts::Facts, reasons::describe},
     },
     model::{limit::Limit, names::ids::Name, number::amount::Amount, pb::Code, time::Millis, truth::Truth},
 };
@@ -126,7 +124,7 @@ fn refusal<'s>(limit: &'s Limit, reason: String) -> Answer<'s> {
 }
 
 /// A charge for each limit that applies. Needs no state.
-pub fn charges<'s>(limits: &'s Index<Limit>, facts: &Facts<'_>) -> Stage<'s, Vec<Charge<'s>>> {
+pub fn charges<'s>(limits: &'s Index<Limit>, facts: &Facts<'_>) -> Checked<'s, Vec<Charge<'s>>> {
     let mut charges = Vec::new();
     for filed in limits.candidates(facts).into_iter().flatten() {
         // A limit whose condition is unknown counts the call.
@@ -159,7 +157,7 @@ fn cost(limit: &Limit, facts: &Facts<'_>) -> Result<Amount, String> {
 
 impl<'s> Charge<'s> {
     /// The reason is logged, so it gives no amount but the limit's own.
-    pub fn check(&self, state: &State, facts: &Facts<'_>, retry_after: &mut Duration) -> Stage<'s> {
+    pub fn check(&self, state: &State, facts: &Facts<'_>, retry_after: &mut Duration) -> Checked<'s> {
         let (Self { limit, entry }, now) = (self, facts.now);
         if entry.amount > limit.max {
             return Err(self.exceeded("This call alone is over that, so waiting will not help."));
@@ -193,7 +191,7 @@ impl<'s> Charge<'s> {
 
     /// Up to `room` budgets, any agent may open one. As many again are held back, and an agent may take from those only
     /// while it has fewer than half of what is left. So one that has filled the limit shuts out nobody else.
-    fn check_room(&self, state: &State, room: usize) -> Stage<'s> {
+    fn check_room(&self, state: &State, room: usize) -> Checked<'s> {
         let opened = state.usage.count_in(&self.limit.id);
         if opened < room {
             return Ok(());

@@ -17,8 +17,7 @@ use crate::{
     clock::now,
     engine::Settings,
     model::{Error, ErrorKind, Problem, Report, Result, pb, schema, text::BOM},
-    policy::bundle,
-    policy::transaction::Outcome,
+    policy::{bundle, transaction::Outcome},
 };
 
 pub const MAX_BUNDLE_BYTES: u64 = 256 << 20;

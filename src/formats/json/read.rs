@@ -7,9 +7,9 @@ use serde_json::{Map, Value};
 use super::{FIELD_MASK, STRUCT, TIMESTAMP, VALUE, exact_sibling};
 use crate::{
     engine::document::wire::Writer,
-    model::number::Number,
     model::{
         Error, Report, Result,
+        number::Number,
         report::Placed,
         schema::{self, json},
         text::{clip, printable, quoted},

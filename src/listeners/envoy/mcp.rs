@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::received::Received;
 use crate::{
     clock::now,
-    engine::{Call, Snapshot, subject::identify},
+    engine::{Call, Snapshot, authority::identity::identify},
     formats::mcp::{
         http::{HttpRequest, SESSION_HEADER},
         message::{Message, Refused},

@@ -6,9 +6,8 @@ use tonic::{Request, Response, Status};
 
 use super::streams;
 use crate::{
-    control::admin::reads,
     control::{
-        admin::{idempotency::Write, listing},
+        admin::{idempotency::Write, listing, reads},
         audit::{history, integrity},
         review,
         state::{approvals, marks, usage},
@@ -19,14 +18,13 @@ use crate::{
         pb::{admin_service_server::AdminService, *},
     },
     policy::{
-        entries, grants,
         kinds::{Managed, api_key},
-        mcp, signing,
+        operations::{entries, grants, mcp, signing},
     },
-    transport::{Shared, auth},
+    transport::{ServerState, auth},
 };
 
-pub struct Admin(pub Arc<Shared>);
+pub struct Admin(pub Arc<ServerState>);
 
 macro_rules! admin_service {
     (
@@ -49,9 +47,9 @@ macro_rules! admin_service {
             })*
 
             $(async fn $use(&self, request: Request<$use_request>) -> Result<Response<$use_reply>, Status> {
-                let ((caller, request), shared) = (auth::split(request)?, self.0.clone());
+                let ((caller, request), state) = (auth::split(request)?, self.0.clone());
                 // On a task of its own, so that a caller who hangs up cannot stop it between two stores.
-                let done = tokio::spawn(async move { $user(&shared.control, caller, request).await });
+                let done = tokio::spawn(async move { $user(&state.control, caller, request).await });
                 Ok(Response::new(done.await.doing("finish the call")??))
             })*
 

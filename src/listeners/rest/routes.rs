@@ -14,7 +14,7 @@ use crate::{
         schema::{self, json},
         text::{quoted, without_bom},
     },
-    policy::mask,
+    policy::operations::mask,
     transport::json_call,
 };
 

@@ -2,13 +2,12 @@
 
 use std::cmp::Ordering;
 
-use crate::model::matching::pattern::Pattern;
 use foldhash::HashSet;
 use serde_json::{Value, value::RawValue};
 
 use super::field::Field;
 use crate::model::{
-    matching::{folder::Folders, host::HostPatterns},
+    matching::{folder::Folders, host::HostPatterns, pattern::Pattern},
     names::ids::Name,
     number::Number,
     schema::json::type_name,

@@ -12,9 +12,9 @@ use self::{
     comparison::{Comparison, Operator, Wants},
     field::{Field, ListField, Root, TextField},
 };
-use super::matching::pattern::Pattern;
 use super::{
     Report,
+    matching::pattern::Pattern,
     names::{ids::Name, mcp},
     number::Number,
     pb,

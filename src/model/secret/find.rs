@@ -235,6 +235,17 @@ pub fn looks_random(value: &str) -> bool {
     value.len() >= MIN_RANDOM_BYTES && pairs.filter(is_change).count() >= 4
 }
 
+/// Longer than any word or abbreviation in a variable's name.
+const MAX_WORD_BYTES: usize = 19;
+
+/// Whether `text` is the name of an environment variable, and not the value that a shell put in its place.
+pub fn is_variable_name(text: &str) -> bool {
+    let is_word = |word: &str| {
+        word.bytes().all(|it| it.is_ascii_alphanumeric()) && !(word.len() > MAX_WORD_BYTES && looks_random(word))
+    };
+    text.starts_with(|first: char| !first.is_ascii_digit()) && text.split('_').all(is_word) && by_shape(text).is_empty()
+}
+
 #[cfg(test)]
 mod tests {
     use crate::model::secret::redact_command;
@@ -298,6 +309,16 @@ mod tests {
             "https://h/v4/spreadsheets/1BxiMVs0XRA5nFMdKvBdBZjgmUUqptlbs74OgvE2upms?key={key}&pageToken=2&sort_key=a",
         ] {
             assert_eq!(redacted(command), command);
+        }
+    }
+
+    #[test]
+    fn a_value_is_not_taken_for_a_variables_name() {
+        for name in ["GITHUB_TOKEN", "https_proxy", "S3_BUCKET", "_X"] {
+            assert!(super::is_variable_name(name), "{name}");
+        }
+        for value in ["", "A=b", "Bearer x", "1A", "f986d081884c7d659a2feaa0c55ad015"] {
+            assert!(!super::is_variable_name(value), "{value}");
         }
     }
 }

@@ -10,7 +10,7 @@ pub mod reference;
 
 use std::{ops::Range, path::Path};
 
-pub use self::names::is_variable_name;
+pub use self::find::is_variable_name;
 use super::{Report, report::Placed};
 
 /// Stands for a secret that is not shown. It is a reference too, so that an export fits another server.

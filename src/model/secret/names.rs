@@ -1,7 +1,5 @@
 //! What the name of a flag, a variable, a header or a query's parameter says of its value.
 
-use super::find;
-
 /// A name that ends in one of these names a secret, as `PGPASSWORD` and `--access-token` do.
 const SECRET_ENDINGS: [&str; 17] = [
     "password",
@@ -27,12 +25,9 @@ const UNSURE_WORDS: [&str; 12] =
     ["auth", "bearer", "code", "cookie", "credential", "credentials", "key", "pass", "pat", "pw", "sig", "signature"];
 /// A name that starts with one of these is a switch or a count, as `--no-password` and `MAX_TOKEN` are.
 const HARMLESS_STARTS: [&str; 15] = [
-    "allow", "ask", "disable", "enable", "max", "min", "next", "no", "page", "prompt", "require", "skip", "use", "with",
-    "without",
+    "allow", "ask", "disable", "enable", "max", "min", "next", "no", "page", "prompt", "require", "skip", "use",
+    "with", "without",
 ];
-/// Longer than any word or abbreviation in a variable's name.
-const MAX_WORD_BYTES: usize = 19;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Secrecy {
     Secret,
@@ -67,30 +62,5 @@ pub fn secrecy(name: &str) -> Secrecy {
         Secrecy::Unsure
     } else {
         Secrecy::Harmless
-    }
-}
-
-/// Whether `text` is the name of an environment variable, and not the value that a shell put in its place.
-pub fn is_variable_name(text: &str) -> bool {
-    let is_word = |word: &str| {
-        word.bytes().all(|it| it.is_ascii_alphanumeric()) && !(word.len() > MAX_WORD_BYTES && find::looks_random(word))
-    };
-    text.starts_with(|first: char| !first.is_ascii_digit())
-        && text.split('_').all(is_word)
-        && find::by_shape(text).is_empty()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_value_is_not_taken_for_a_variables_name() {
-        for name in ["GITHUB_TOKEN", "https_proxy", "S3_BUCKET", "_X"] {
-            assert!(is_variable_name(name), "{name}");
-        }
-        for value in ["", "A=b", "Bearer x", "1A", "f986d081884c7d659a2feaa0c55ad015"] {
-            assert!(!is_variable_name(value), "{value}");
-        }
     }
 }

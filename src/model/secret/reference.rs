@@ -1,6 +1,6 @@
 //! `${NAME}`, which stands for an environment variable. `$${NAME}` is that text itself, for a shell to read.
 
-use super::names::is_variable_name;
+use super::find::is_variable_name;
 
 /// Remit's own variables, one of which holds the API key.
 const OWN_PREFIX: &str = "REMIT_";

@@ -2,7 +2,7 @@
 
 use super::entry::Entry;
 use crate::{
-    engine::{Snapshot, registry::api_key::ApiKey},
+    engine::{Snapshot, registry::compiled::api_key::ApiKey},
     model::pb::{self, agent, mcp_server, tool},
     policy::transaction::is_visible,
 };

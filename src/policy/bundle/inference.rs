@@ -14,7 +14,7 @@ use super::{
     parts::{Digest, Layout, digest_of_absence, name_in},
 };
 use crate::{
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     model::{
         pb,
         schema::resource::{Item, Kind},

@@ -9,10 +9,10 @@ use super::{
     ownership::{self, entry_in},
 };
 use crate::{
-    engine::{Snapshot, registry::api_key::ApiKey},
+    engine::{Snapshot, registry::compiled::api_key::ApiKey},
     model::{Error, ErrorKind, Problem, Result, pb, schema::resource::Kind, text::quoted},
     policy::{
-        kinds::{Managed, capability, rule::exceptions, tool},
+        kinds::{Managed, capability, exceptions, tool},
         transaction::Transaction,
     },
 };

@@ -2,7 +2,7 @@
 
 use super::ownership;
 use crate::{
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     model::{Error, Result, names::ids, pb, text::quoted},
 };
 

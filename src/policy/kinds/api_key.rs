@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
 use super::{Api, Managed, check_expiry, dedup, pin_agent};
 use crate::{
-    engine::registry::api_key::hash_secret,
+    engine::registry::compiled::api_key::hash_secret,
     model::{
         Result,
         names::{ids, scope::Scope},

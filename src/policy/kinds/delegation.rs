@@ -6,11 +6,11 @@ use super::{Managed, capability, check_expiry, dedup, pin_agent, refuse_change, 
 use crate::{
     engine::{
         Call,
-        registry::{
-            api_key::ApiKey,
-            delegation::{MAX_CHAIN, chain},
+        authority::{
+            chain::{MAX_CHAIN, chain},
+            subject::Subject,
         },
-        subject::Subject,
+        registry::compiled::api_key::ApiKey,
     },
     model::{
         ErrorKind,

@@ -11,7 +11,7 @@ use crate::{
         schema::resource::Kind,
         text::quoted,
     },
-    policy::{transaction::Transaction, warnings},
+    policy::transaction::Transaction,
 };
 
 /// A refusal must fit a gRPC status.
@@ -55,7 +55,7 @@ pub fn check_lifts(rule: &pb::Rule, transaction: &mut Transaction<'_>) {
             None if transaction.draft.has(Kind::Limit, id) => {
                 "is a limit, which nothing lifts; narrow its when".to_owned()
             }
-            None => format!("names no rule{}", warnings::hint(Kind::Rule, id, transaction)),
+            None => format!("names no rule{}", transaction.hint(Kind::Rule, id)),
         };
         transaction.report.error("lifts", format!("{} {fault}", quoted(id)));
     }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use super::{Managed, capability, dedup, settle, tool};
 use crate::{
-    engine::{Snapshot, registry::api_key::ApiKey},
+    engine::{Snapshot, registry::compiled::api_key::ApiKey},
     model::{
         ErrorKind, Report,
         matching::route::{check_host, normal_host},

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod api_key;
 pub mod capability;
 pub mod delegation;
+pub mod exceptions;
 mod grant;
 pub mod mcp_server;
 pub mod rule;

@@ -1,11 +1,6 @@
 //! Rules and limits.
 
-#[path = "exceptions.rs"]
-pub mod exceptions;
-#[path = "../upgrade.rs"]
-pub mod upgrade;
-
-use super::Managed;
+use super::{Managed, exceptions};
 use crate::{
     model::{condition, names::scope::Scope, pb},
     policy::{lint, transaction::Transaction},

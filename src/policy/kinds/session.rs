@@ -6,7 +6,8 @@ use super::{Managed, check_expiry, grant, pin_agent, refuse_change};
 use crate::{
     engine::{
         Snapshot,
-        registry::{delegation, session::Session, symbols::Symbol},
+        authority::chain::chain,
+        registry::{compiled::session::Session, symbols::Symbol},
     },
     model::{
         ErrorKind,
@@ -35,8 +36,7 @@ impl Managed for pb::Session {
         grant::prepare(&mut self.capabilities, &transaction.draft);
         if existing.is_none()
             && !self.delegation_id.is_empty()
-            && let Err(fault) =
-                delegation::chain(&transaction.draft, &self.delegation_id, &self.agent_id, transaction.now)
+            && let Err(fault) = chain(&transaction.draft, &self.delegation_id, &self.agent_id, transaction.now)
         {
             transaction.report.refuse(ErrorKind::Precondition, "delegation_id", fault);
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Managed, capability, settle};
 use crate::{
-    engine::{Snapshot, registry::mcp::Definition},
+    engine::{Snapshot, registry::compiled::mcp::Definition},
     model::{
         Report,
         condition::path::{Path, Step},

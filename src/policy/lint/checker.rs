@@ -11,7 +11,7 @@ use super::{
     },
 };
 use crate::{
-    engine::registry::tool::Tool,
+    engine::registry::compiled::tool::Tool,
     model::{
         Report,
         condition::{

@@ -8,7 +8,7 @@ use super::near::Words;
 use crate::{
     engine::{
         Snapshot,
-        registry::{agent::Agent, api_key::ApiKey},
+        registry::compiled::{agent::Agent, api_key::ApiKey},
     },
     model::{
         condition::field::{Field, ListField, TextField, WEEKDAYS},

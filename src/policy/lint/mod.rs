@@ -22,7 +22,7 @@ use self::{
 use crate::{
     engine::{
         Snapshot,
-        registry::{api_key::ApiKey, tool::Tool},
+        registry::compiled::{api_key::ApiKey, tool::Tool},
     },
     model::{
         Problem, Report, condition::field::Field, limit::Per, pb, report::Placed, rule::Effect, schema::resource::Kind,

@@ -8,7 +8,7 @@ use super::{
     known::{Known, Space, short_forms},
 };
 use crate::{
-    engine::rules::evaluate::Seen,
+    engine::document::lookup::Seen,
     model::{
         Report,
         condition::{

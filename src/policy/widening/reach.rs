@@ -1,7 +1,7 @@
 //! Which agents can call which tools, whatever the rules then say.
 
 use crate::{
-    engine::{Call, Snapshot, registry::agent::Agent, subject::Subject},
+    engine::{Call, Snapshot, authority::subject::Subject, registry::compiled::agent::Agent},
     model::{pb, time::Millis},
 };
 

@@ -20,8 +20,6 @@ pub enum Acknowledge {
     WhenDurable,
 }
 
-pub use Acknowledge as Tell;
-
 pub trait Job: Send {
     /// Called at most once, with no other job running anywhere.
     fn run(&mut self, state: &mut State) -> Acknowledge;
@@ -75,14 +73,6 @@ impl dyn Ledger {
         change: impl FnOnce(&mut State) -> T + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
         self.transact(|state| (change(state), Acknowledge::AtOnce))
-    }
-
-    /// The same as [`Self::change_without_waiting`].
-    pub fn look<T: Send + 'static>(
-        &self,
-        run: impl FnOnce(&mut State) -> T + Send + 'static,
-    ) -> impl Future<Output = Result<T>> {
-        self.change_without_waiting(run)
     }
 }
 

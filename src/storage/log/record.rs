@@ -4,9 +4,9 @@ use prost::encoding::message;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    engine::call::MAX_HTTP_REQUEST_BYTES,
     engine::{
         Call, Verdict,
+        call::MAX_HTTP_REQUEST_BYTES,
         document::wire::{Writer, field_numbers},
     },
     model::{matching::host::Destination, names::ids::MAX_NAME_BYTES, pb::Code, text::clip, time::Millis},

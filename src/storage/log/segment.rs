@@ -21,7 +21,7 @@ use bytes::{Buf, BufMut};
 use super::record::{Entry, short_hash};
 use crate::{
     model::{Error, Result, error::Doing, time::Millis},
-    storage::store::{Hash, check_format},
+    storage::format::{Hash, check_format},
 };
 
 const MAGIC: &[u8; 8] = b"REMITLOG";

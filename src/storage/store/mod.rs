@@ -14,14 +14,13 @@ pub mod witnessed;
 use std::{ops::RangeInclusive, time::Duration};
 
 pub use self::{fault::Fault, pair::Stores};
+use super::format::Hash;
 pub use crate::engine::state::Record;
-use crate::model::{Error, Result};
+use crate::model::Result;
 
 /// The version of the layout of records and events. A store that says it is newer is refused, and an older one
 /// is marked with this by its next commit.
 pub const FORMAT: u32 = 2;
-
-pub type Hash = [u8; 32];
 
 /// How far a store has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,14 +114,4 @@ pub trait Store: Send + Sync {
         }
         Ok(events)
     }
-}
-
-/// Refuses data that a later version of Remit wrote.
-pub fn check_format(what: impl std::fmt::Display, found: u32, supported: u32) -> Result<()> {
-    if found <= supported {
-        return Ok(());
-    }
-    Err(Error::unavailable(format!(
-        "{what} has format version {found}, and this Remit reads up to {supported}; upgrade Remit"
-    )))
 }

@@ -1,6 +1,6 @@
 //! The two stores of a data directory, opened together so that neither is used if the other is damaged.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{
     Store,
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     model::Result,
-    storage::layout::{ADMIN_KEY, DECISIONS, LEDGER, REGISTRY},
+    storage::layout::{ADMIN_KEY, DECISIONS, LEDGER, REGISTRY, witness_of},
 };
 
 /// The two stores of a server.
@@ -36,10 +36,6 @@ impl Stores {
             ledger: Box::new(Witnessed::open(self.ledger, &witness_of(&data_dir.join(LEDGER)))?),
         })
     }
-}
-
-pub fn witness_of(store_dir: &Path) -> PathBuf {
-    store_dir.with_extension("witness")
 }
 
 /// A directory of format 1 has no witnesses, so what else is in it must show that a store was there.

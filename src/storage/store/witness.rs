@@ -19,8 +19,8 @@ use std::{
 use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Head, check_format, fault::Fault};
-use crate::storage::files;
+use super::{Head, fault::Fault};
+use crate::storage::{files, format::check_format};
 
 const MAGIC: &[u8; 8] = b"REMITWIT";
 const FORMAT: u32 = 1;

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tonic::{Status, body::Body};
 
 use crate::{
-    engine::registry::api_key::ApiKey,
+    engine::registry::compiled::api_key::ApiKey,
     model::names::{ids::Name, scope::Scope},
 };
 

@@ -15,7 +15,7 @@ use futures_util::future::AbortHandle;
 use parking_lot::Mutex;
 
 use super::budget::{Account, Budget};
-use crate::{engine::registry::api_key::ApiKey, model::names::ids::Name};
+use crate::{engine::registry::compiled::api_key::ApiKey, model::names::ids::Name};
 
 const MAX_STRANGERS: usize = 1024;
 /// How long a new connection has to show its key before a newer one may take its seat.

@@ -23,7 +23,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::{
     control::audit::terms::{Facet, Filter, Term, terms, time_of},
     model::{pb, time::Millis},
-    storage::store::Hash,
+    storage::format::Hash,
 };
 
 /// A file of any other version is made again.

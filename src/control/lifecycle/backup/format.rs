@@ -13,7 +13,7 @@ use bytes::{Buf, BufMut};
 
 use crate::{
     model::{Error, Result, error::Doing},
-    storage::store::check_format,
+    storage::format::check_format,
 };
 
 const MAGIC: &[u8; 8] = b"REMITBAK";

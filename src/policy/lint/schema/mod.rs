@@ -14,7 +14,7 @@ use super::{
     near::Words,
 };
 use crate::{
-    engine::{registry::tool::Tool, rules::evaluate::Seen},
+    engine::{document::lookup::Seen, registry::compiled::tool::Tool},
     model::{
         condition::{
             Condition, Test,
@@ -23,7 +23,7 @@ use crate::{
         },
         text::{nearest, quoted},
     },
-    policy::logic::{self},
+    policy::logic,
 };
 
 const SCALARS: &[&str] = &["string", "number", "integer", "boolean"];

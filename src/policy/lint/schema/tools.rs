@@ -3,7 +3,7 @@
 use crate::{
     engine::{
         Snapshot,
-        registry::{index::guard, tool::Tool},
+        registry::{compiled::tool::Tool, index::guard},
     },
     model::{
         condition::{

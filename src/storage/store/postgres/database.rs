@@ -6,30 +6,25 @@
 use std::{
     path::Path,
     sync::{Arc, OnceLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{StreamExt, stream};
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::{self, Handle};
-use tokio_postgres::{
-    AsyncMessage, Client, Row,
-    error::SqlState,
-    types::{ToSql, Type},
-};
+use tokio_postgres::AsyncMessage;
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::AbortOnDropHandle,
 };
 
 use super::{
-    connect::{Connector, Target, cause},
+    connect::{Connector, Target},
+    connection::{Connection, SILENCE, block_on, in_time},
     schema,
 };
 use crate::model::{Error, ErrorKind, Result, error::Doing};
 
-/// The longest that the database may say nothing.
-const SILENCE: Duration = Duration::from_secs(5);
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 const MAX_IDLE: usize = 4;
 pub const CHANNEL: &str = "remit";
@@ -42,8 +37,6 @@ const SESSION: &str =
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
                        SET lock_timeout = '3s'; SET default_transaction_isolation = 'read committed';
                        SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5; SET tcp_user_timeout = '30s'";
-
-pub type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
 /// Wakes whoever follows the database.
 #[derive(Default)]
@@ -78,27 +71,6 @@ pub struct Database {
     /// Once the registry or the ledger is found to have gone back, neither is used again.
     gone_back: OnceLock<Error>,
     _stop_runtime: DropGuard,
-}
-
-pub struct Connection {
-    client: Client,
-    runtime: Handle,
-    _socket: AbortOnDropHandle<()>,
-}
-
-fn failure(error: &tokio_postgres::Error) -> Error {
-    Error::unavailable(format!("cannot use the database: {}", cause(error)))
-}
-
-async fn in_time<T>(step: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
-    let silent = |_| Error::unavailable(format!("the database has said nothing for {SILENCE:?}"));
-    tokio::time::timeout(SILENCE, step).await.map_err(silent)?.map_err(|error| failure(&error))
-}
-
-/// Unlike tokio's own `block_on`, this may be called from any thread.
-fn block_on<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
-    let _timers_and_sockets = runtime.enter();
-    futures_executor::block_on(tokio::task::unconstrained(future))
 }
 
 impl Dialer {
@@ -178,54 +150,5 @@ impl Database {
             Err(_) => idle.clear(),
         }
         result
-    }
-}
-
-impl Connection {
-    pub fn run(&self, statements: &str) -> Result<()> {
-        block_on(&self.runtime, in_time(self.client.batch_execute(statements)))
-    }
-
-    /// The deadline is for each row, so a large result may take as long as it needs.
-    pub fn query<T>(
-        &self,
-        statement: &str,
-        parameters: Parameters<'_>,
-        read: impl Fn(&Row) -> Result<T, tokio_postgres::Error>,
-    ) -> Result<Vec<T>> {
-        block_on(&self.runtime, async {
-            let mut rows =
-                std::pin::pin!(in_time(self.client.query_typed_raw(statement, parameters.iter().cloned())).await?);
-            let mut found = Vec::new();
-            while let Some(row) = in_time(async { rows.next().await.transpose() }).await? {
-                found.push(read(&row).map_err(|error| failure(&error))?);
-            }
-            Ok(found)
-        })
-    }
-
-    pub fn execute(&self, statement: &str, parameters: Parameters<'_>) -> Result<()> {
-        self.query(statement, parameters, |_| Ok(())).map(drop)
-    }
-
-    /// Begins a transaction that holds the lock `name` of this schema. If its holder goes silent for `patience`, the
-    /// database ends its transaction, so that is also about the longest that this waits for one holder.
-    pub fn begin_locked(&self, name: &str, patience: Duration) -> Result<()> {
-        let begin = format!(
-            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = {};
-             SELECT pg_advisory_xact_lock(hashtext('remit ' || current_schema()), hashtext('{name}'))",
-            patience.as_millis()
-        );
-        let give_up = Instant::now() + patience * 2;
-        loop {
-            // The inner result is the statement's, so that a busy lock can be told from silence.
-            match block_on(&self.runtime, in_time(self.client.batch_execute(&begin).map(Ok)))? {
-                Ok(()) => return Ok(()),
-                Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) && Instant::now() < give_up => {
-                    self.run("ROLLBACK")?;
-                }
-                Err(error) => return Err(failure(&error)),
-            }
-        }
     }
 }

@@ -4,6 +4,7 @@
 //! catches up by asking for those above its own; a notification only tells it when to ask.
 
 mod connect;
+pub mod connection;
 mod database;
 mod schema;
 
@@ -11,8 +12,11 @@ use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use tokio_postgres::{Row, types::Type};
 
-use self::database::{CHANNEL, Connection, Parameters};
 pub use self::{connect::Target, database::Database};
+use self::{
+    connection::{Connection, Parameters},
+    database::CHANNEL,
+};
 use super::{Build, Commit, Delta, Head, Store};
 use crate::model::{Error, ErrorKind, Result};
 

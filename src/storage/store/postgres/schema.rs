@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio_postgres::types::Type;
 
-use super::database::Connection;
-use crate::{model::Result, storage::store::check_format};
+use super::connection::Connection;
+use crate::{model::Result, storage::format::check_format};
 
 /// Migration `n` leads to version `n + 1`. One that has been released never changes.
 const MIGRATIONS: &[&str] = &[TABLES, EXCEPTIONS_NAME_WHAT_THEY_LIFT];

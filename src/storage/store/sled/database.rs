@@ -22,10 +22,13 @@ use std::{
 use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::storage::store::{
-    Commit, FORMAT, Head, Record, check_format,
-    fault::Fault,
-    witness::{Extent, Progress},
+use crate::storage::{
+    format::check_format,
+    store::{
+        Commit, FORMAT, Head, Record,
+        fault::Fault,
+        witness::{Extent, Progress},
+    },
 };
 
 pub const DATA_FILE: &str = "db";

@@ -19,10 +19,10 @@ use crate::{
     model::Error,
     storage::{
         files,
+        layout::witness_of,
         store::{
             Commit, Record,
             fault::Fault,
-            pair::witness_of,
             witness::{Progress, Witness},
         },
     },

@@ -17,7 +17,8 @@ use crate::{
     model::{Error, Result},
     storage::{
         files,
-        store::{Commit, Head, Record, Store, fault::Fault, pair::witness_of, witness::Witness},
+        layout::witness_of,
+        store::{Commit, Head, Record, Store, fault::Fault, witness::Witness},
     },
 };
 
