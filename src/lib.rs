@@ -1,7 +1,6 @@
 //! Remit decides whether an AI agent may make a tool call.
 //!
-//! Each layer uses only those before it: [`model`], [`engine`], then [`store`], [`ledger`] and [`log`], [`control`], and
-//! [`edges`]. To decide in process, compile a bundle and call [`decide`]:
+//! To decide in process, read a bundle, compile it, and call [`decide`]:
 //!
 //! ```
 //! use remit::{Call, Json, Settings, pb::Code};
@@ -15,38 +14,64 @@
 //!     ..Call::default()
 //! };
 //! assert_eq!(remit::decide(&snapshot, &call, remit::now()).answer.code, Code::Allowed);
+//!
+//! // A call that meets a limit, an approval or a mark needs a `State`, which remembers the calls before it.
+//! let mut state = remit::State::default();
+//! let call = Call { arguments: Json::Text(r#"{"amount": 400, "order_id": "A-17"}"#), ..call };
+//! assert_eq!(remit::decide_with(&snapshot, &call, remit::now(), &mut state).answer.code, Code::Allowed);
+//! assert_eq!(remit::decide_with(&snapshot, &call, remit::now(), &mut state).answer.code, Code::LimitExceeded);
 //! # Ok::<(), remit::Error>(())
 //! ```
+//!
+//! That much builds with `default-features = false`, and then needs no async runtime, network or store. The default
+//! feature `server` adds the `remit` command, and the module `client` for asking a running server.
 
 // A panic on the decision path would take every stream on its connection with it.
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
+#![warn(unreachable_pub)]
+// Without the server, what only it calls in the four lower layers is unused.
+#![cfg_attr(not(feature = "server"), allow(dead_code))]
 
-pub mod clock;
-pub mod engine;
-pub mod formats;
-pub mod model;
-pub mod policy;
+mod clock;
+mod engine;
+mod formats;
+mod model;
+mod policy;
 
 #[cfg(feature = "server")]
-pub mod cli;
+mod cli;
 #[cfg(feature = "server")]
 pub mod client;
 #[cfg(feature = "server")]
-pub mod control;
+mod control;
 #[cfg(feature = "server")]
-pub mod gateway;
+mod gateway;
 #[cfg(feature = "server")]
-pub mod listeners;
+mod listeners;
 #[cfg(feature = "server")]
-pub mod server;
+mod server;
 #[cfg(feature = "server")]
-pub mod storage;
+mod storage;
 #[cfg(feature = "server")]
-pub mod transport;
+mod transport;
 #[cfg(feature = "server")]
-pub mod upstream;
+mod upstream;
 
-pub use clock::now;
-pub use engine::{Call, Json, Settings, Snapshot, State, Verdict, decide, decide_with};
-pub use formats::bundle_file::{BundleFiles, MAX_BUNDLE_BYTES};
-pub use model::{Error, ErrorKind, Result, pb};
+#[doc(hidden)]
+pub mod internals;
+
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub use self::cli::main;
+pub use self::{
+    clock::now,
+    engine::{
+        Call, Json, Settings, Snapshot, State, Verdict,
+        answer::Answer,
+        decide::pipeline::{decide, decide_with},
+        decide::verdict::Trail,
+    },
+    formats::bundle_file::{BundleFiles, MAX_BUNDLE_BYTES},
+    model::{Error, ErrorKind, Problem, Result, pb, time::Millis},
+    policy::transaction::Outcome,
+};

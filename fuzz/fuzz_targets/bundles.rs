@@ -4,7 +4,7 @@
 
 use std::{fs, path::Path};
 
-use remit::{BundleFiles, MAX_BUNDLE_BYTES, Settings, Snapshot, engine::registry::compiled::api_key::ApiKey, formats::{bundle_file::parse, json::{read, write::{self, Style}}}, model::Problem, policy::bundle::{self, tests}};
+use remit::{BundleFiles, MAX_BUNDLE_BYTES, Settings, Snapshot, internals::{engine::ApiKey, formats::{parse, read, write, Style}, policy::{bundle, tests}}, Problem};
 use remit_fuzz::NOW;
 use serde_json::Value;
 

@@ -4,19 +4,7 @@
 
 use std::path::{Component, PathBuf};
 
-use remit::{
-    model::{
-        Report,
-        condition::{field::Field, path::Path},
-        matching::{
-            folder::Folders,
-            host::{Destination, Host, HostPatterns},
-            route::{self, Route},
-        },
-        truth::Truth,
-    },
-    pb,
-};
+use remit::{internals::model::{Report, Field, Path, Folders, Destination, Host, HostPatterns, route, Route, Truth}, pb};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (pattern, subject) = text.split_once('\n').unwrap_or((text, text));

@@ -5,20 +5,7 @@
 use std::{fs, ops::ControlFlow, path::Path, sync::LazyLock};
 
 use prost::Message;
-use remit::{
-    Json,
-    control::lifecycle::backup::format::{self, Part},
-    model::names::ids,
-    pb,
-    storage::log::{
-        DecisionLog, Entries, Retention,
-        logged::Logged,
-        query::{self, Order},
-        record::Stamp,
-        segment,
-        verify::{Link, verify},
-    },
-};
+use remit::{Json, internals::{control::{format, Part}, model::ids, storage::{DecisionLog, Entries, Retention, Logged, query, Order, Stamp, segment, Link, verify}}, pb};
 use remit_fuzz::{call_with, decide};
 
 const RETENTION: Retention = Retention { max_bytes: 1 << 20, segment_bytes: 600 };

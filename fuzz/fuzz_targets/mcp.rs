@@ -2,19 +2,7 @@
 
 #![no_main]
 
-use remit::{
-    Json,
-    engine::{
-        decide::reply::{self, Reply},
-        document::Document,
-    },
-    formats::mcp::{
-        denial,
-        message::{Envelope, Message, TOOLS_CALL, Target},
-        object::Object,
-    },
-    model::schema::json,
-};
+use remit::{Json, internals::{engine::{reply, Reply, Document}, formats::{denial, Envelope, Message, TOOLS_CALL, Target, Object}, model::json}};
 use serde_json::{Value, value::RawValue};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

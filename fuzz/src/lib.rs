@@ -2,12 +2,7 @@
 
 use std::{path::Path, sync::LazyLock};
 
-use remit::{
-    Call, Json, Settings, Snapshot, Verdict,
-    formats::{bundle_file::parse, json::read},
-    model::time::Millis,
-    policy::bundle,
-};
+use remit::{Call, Json, Settings, Snapshot, Verdict, internals::{formats::{parse, read}, policy::bundle}, Millis};
 use serde_json::Value;
 
 /// Fixed, so that a finding can be reproduced.

@@ -15,7 +15,7 @@ use crate::{
 const KEY_VARIABLES: [&str; 2] = ["REMIT_API_KEY", "REMIT_ADMIN_KEY"];
 
 /// As `get_matches`, but neither the help nor an error shows a secret that was put in the wrong place.
-pub fn read_arguments(command: Command) -> ArgMatches {
+pub(crate) fn read_arguments(command: Command) -> ArgMatches {
     let mut command = hiding_variables_values(command);
     if let Some(place) = misplaced_key() {
         let advice = "put it in REMIT_API_KEY, or in a file whose path is in REMIT_API_KEY_FILE";
@@ -57,7 +57,7 @@ fn misplaced_key() -> Option<String> {
 /// There is no flag for the key itself, which other users could read in the list of processes.
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Client commands")]
-pub struct Connect {
+pub(crate) struct Connect {
     /// The server's host:port or unix:PATH. Beyond loopback TLS is used, unless this starts with http://
     #[arg(long, global = true, env = "REMIT_ADDR", default_value = "127.0.0.1:50051")]
     pub addr: String,
@@ -76,7 +76,7 @@ pub struct Connect {
 }
 
 impl Connect {
-    pub fn client(&self) -> Result<Client> {
+    pub(crate) fn client(&self) -> Result<Client> {
         let pem =
             |path: &Option<PathBuf>| path.as_deref().map(|path| read_text(path).map(String::into_bytes)).transpose();
         let tls =
@@ -85,7 +85,7 @@ impl Connect {
     }
 
     /// It is read once, since the file may be a pipe.
-    pub fn api_key(&self) -> Result<String> {
+    pub(crate) fn api_key(&self) -> Result<String> {
         static KEY: OnceLock<Result<String>> = OnceLock::new();
         KEY.get_or_init(|| self.read_api_key()).clone()
     }
@@ -107,7 +107,7 @@ impl Connect {
     }
 
     /// A failed call as an error that says what to do next.
-    pub fn explain(&self, status: Status) -> Error {
+    pub(crate) fn explain(&self, status: Status) -> Error {
         // Only a fault on this side has a source; a server's answer has none.
         let Some(cause) = std::iter::successors(status.source(), |&cause| cause.source()).last() else {
             return status.into();

@@ -21,7 +21,7 @@ use crate::{
 
 /// Who is calling.
 #[derive(clap::Args)]
-pub struct Identity {
+pub(crate) struct Identity {
     /// The agent's name or id
     #[arg(long)]
     pub agent: String,
@@ -46,11 +46,11 @@ impl Identity {
         }
     }
 
-    pub fn request(&self) -> pb::HandshakeRequest {
+    pub(crate) fn request(&self) -> pb::HandshakeRequest {
         self.unproven().request()
     }
 
-    pub fn decider(&self, remote: &Remote) -> Result<Decider> {
+    pub(crate) fn decider(&self, remote: &Remote) -> Result<Decider> {
         let key = self.key_file.as_deref().map(read_agent_key).transpose()?;
         let identity = client::Identity { key, ..self.unproven() };
         Ok(Decider::new(remote.client.clone(), Options { identity, ..Options::default() }))
@@ -65,7 +65,7 @@ impl Identity {
 }
 
 #[derive(clap::Args)]
-pub struct Handshake {
+pub(crate) struct Handshake {
     #[command(flatten)]
     identity: Identity,
     /// A tool that it expects to call. Repeat it for more
@@ -74,14 +74,14 @@ pub struct Handshake {
 }
 
 impl Handshake {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         remote.output.value(&write::message(&self.identity.handshake(remote, self.tools).await?, Style::Api)?)
     }
 }
 
 /// A tool call, in flags.
 #[derive(clap::Args)]
-pub struct Decide {
+pub(crate) struct Decide {
     #[command(flatten)]
     identity: Identity,
     /// The tool's key
@@ -103,7 +103,7 @@ pub struct Decide {
 
 impl Decide {
     /// The request, with no passport.
-    pub fn request(&self) -> Result<pb::DecideRequest> {
+    pub(crate) fn request(&self) -> Result<pb::DecideRequest> {
         let context = self
             .context
             .as_ref()
@@ -123,14 +123,14 @@ impl Decide {
     }
 
     /// Empty unless the agent's key was given.
-    pub async fn passport(&self, remote: &Remote) -> Result<String> {
+    pub(crate) async fn passport(&self, remote: &Remote) -> Result<String> {
         if self.identity.key_file.is_none() {
             return Ok(String::new());
         }
         Ok(self.identity.handshake(remote, Vec::new()).await?.passport)
     }
 
-    pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<ExitCode> {
         let reply = self.identity.decider(remote)?.try_decide(self.request()?).await;
         let reply = reply.map_err(|status| remote.connect.explain(status))?;
         match remote.output {
@@ -145,7 +145,7 @@ impl Decide {
     }
 }
 
-pub fn reply_lines(reply: &pb::DecideResponse) -> Vec<String> {
+pub(crate) fn reply_lines(reply: &pb::DecideResponse) -> Vec<String> {
     let details = [
         ("reason", &reply.reason),
         ("rule", &reply.rule_id),

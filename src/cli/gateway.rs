@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub struct Gateway {
+pub(crate) struct Gateway {
     #[command(flatten)]
     identity: Identity,
     /// The MCP server's name in the registry
@@ -58,7 +58,7 @@ pub struct Gateway {
 }
 
 /// Ends when the process is told to. A child in a group of its own gets no signal from the terminal.
-pub fn told_to_stop() -> Result<impl Future<Output = ()>> {
+pub(crate) fn told_to_stop() -> Result<impl Future<Output = ()>> {
     let listen = |kind| signal(kind).doing("handle signals");
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let (mut hangup, mut quit) = (listen(SignalKind::hangup())?, listen(SignalKind::quit())?);
@@ -97,7 +97,7 @@ impl Gateway {
         Gate::open(decider, self.identity.agent.clone(), self.server.clone(), self.approval_wait).await
     }
 
-    pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<ExitCode> {
         check_server_name(&self.server).map_err(|fault| Error::invalid("--server", fault))?;
         let api_key = remote.connect.api_key()?;
         let seals = Seals::from_api_key(&api_key);

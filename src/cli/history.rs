@@ -18,7 +18,7 @@ const EVENT_COLUMNS: Columns = &["sequence", "revision", "time", "actor_name", "
 const DECISION_COLUMNS: Columns = &["time", "agent", "tool", "decision", "code", "rule_id", "decision_id"];
 
 #[derive(clap::Args)]
-pub struct Filters {
+pub(crate) struct Filters {
     /// Only about this agent
     #[arg(long)]
     agent: Option<String>,
@@ -43,7 +43,7 @@ pub struct Filters {
 }
 
 impl Filters {
-    pub fn query(self) -> Value {
+    pub(crate) fn query(self) -> Value {
         json!({
             "agent": self.agent, "tool": self.tool, "capability": self.capability, "rule_id": self.rule,
             "actor": self.actor, "since": self.since, "until": self.until,
@@ -52,7 +52,7 @@ impl Filters {
 }
 
 #[derive(clap::Args)]
-pub struct EventFilters {
+pub(crate) struct EventFilters {
     /// Only this action, such as rule.update, or all that start with a word such as rule
     #[arg(long)]
     action: Option<String>,
@@ -64,7 +64,7 @@ pub struct EventFilters {
 }
 
 #[derive(clap::Args)]
-pub struct DecisionFilters {
+pub(crate) struct DecisionFilters {
     /// Only this code, such as POLICY_BLOCKED
     #[arg(long)]
     code: Option<String>,
@@ -90,14 +90,14 @@ impl DecisionFilters {
 }
 
 #[derive(clap::Args)]
-pub struct Limit {
+pub(crate) struct Limit {
     /// Show at most this many
     #[arg(long, value_name = "N", default_value = "50")]
     pub limit: NonZeroUsize,
 }
 
 #[derive(clap::Subcommand)]
-pub enum Audit {
+pub(crate) enum Audit {
     /// List changes, newest first
     List {
         #[command(flatten)]
@@ -116,7 +116,7 @@ pub enum Audit {
 }
 
 impl Audit {
-    pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<ExitCode> {
         match self {
             Self::List { only, limit } => {
                 remote.list("ListAuditEvents", only.query(), limit.limit.get(), EVENT_COLUMNS).await?
@@ -148,7 +148,7 @@ async fn verify(remote: &Remote, head: Option<String>) -> Result<ExitCode> {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Decisions {
+pub(crate) enum Decisions {
     /// List decisions, newest first
     List {
         #[command(flatten)]
@@ -166,7 +166,7 @@ pub enum Decisions {
 }
 
 impl Decisions {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::List { only, limit } => {
                 remote.list("ListDecisions", only.query(), limit.limit.get(), DECISION_COLUMNS).await

@@ -19,18 +19,22 @@ use crate::{
 
 const PAGE_SIZE: usize = 1000;
 
-pub struct Remote {
+pub(crate) struct Remote {
     pub client: Client,
     pub connect: Connect,
     pub output: Output,
 }
 
 impl Remote {
-    pub fn new(connect: Connect, output: Output) -> Result<Self> {
+    pub(crate) fn new(connect: Connect, output: Output) -> Result<Self> {
         Ok(Self { client: connect.client()?, connect, output })
     }
 
-    pub async fn stream(&self, name: &str, request: &Value) -> Result<impl Stream<Item = Result<Value>> + Unpin> {
+    pub(crate) async fn stream(
+        &self,
+        name: &str,
+        request: &Value,
+    ) -> Result<impl Stream<Item = Result<Value>> + Unpin> {
         let method = json_call::all().find(|method| method.name() == name);
         let method = method.ok_or_else(|| Error::unavailable(format!("the API has no method {name}")))?;
         let request = tonic::Request::new(read::encode(&method.input(), request)?.into());
@@ -41,7 +45,7 @@ impl Remote {
             .map_err(|status| self.connect.explain(status)))
     }
 
-    pub async fn call(&self, name: &str, request: &Value) -> Result<Value> {
+    pub(crate) async fn call(&self, name: &str, request: &Value) -> Result<Value> {
         self.stream(name, request)
             .await?
             .next()
@@ -50,11 +54,11 @@ impl Remote {
     }
 
     /// Makes a write, and prints its warnings, what it widens, and what `done` says of its reply.
-    pub async fn write(&self, name: &str, request: Value, done: impl FnOnce(&Value) -> String) -> Result<()> {
+    pub(crate) async fn write(&self, name: &str, request: Value, done: impl FnOnce(&Value) -> String) -> Result<()> {
         self.report(self.call(name, &request).await?, done)
     }
 
-    pub fn report(&self, reply: Value, done: impl FnOnce(&Value) -> String) -> Result<()> {
+    pub(crate) fn report(&self, reply: Value, done: impl FnOnce(&Value) -> String) -> Result<()> {
         if self.output == Output::Json {
             return output::json(&reply);
         }
@@ -67,16 +71,16 @@ impl Remote {
         secret.map_or(Ok(()), |secret| output::line(format_args!("Its secret, shown only this once: {secret}")))
     }
 
-    pub async fn show(&self, name: &str, request: Value) -> Result<()> {
+    pub(crate) async fn show(&self, name: &str, request: Value) -> Result<()> {
         self.output.value(&self.call(name, &request).await?)
     }
 
     /// Prints up to `limit` items, from as many pages as that takes.
-    pub async fn list(&self, name: &str, request: Value, limit: usize, columns: Columns) -> Result<()> {
+    pub(crate) async fn list(&self, name: &str, request: Value, limit: usize, columns: Columns) -> Result<()> {
         self.list_with(name, request, limit, |items| table::print(columns, items)).await
     }
 
-    pub async fn list_with(
+    pub(crate) async fn list_with(
         &self,
         name: &str,
         request: Value,
@@ -94,7 +98,7 @@ impl Remote {
     }
 
     /// Up to `limit` items, from as many pages as that takes, as one page.
-    pub async fn pages(&self, name: &str, mut request: Value, limit: usize) -> Result<Value> {
+    pub(crate) async fn pages(&self, name: &str, mut request: Value, limit: usize) -> Result<Value> {
         let mut items = Vec::new();
         let mut page = loop {
             set(&mut request, "page_size", (limit - items.len()).min(PAGE_SIZE));
@@ -110,11 +114,16 @@ impl Remote {
     }
 
     /// Prints each item of a stream on a line of its own.
-    pub async fn follow(&self, name: &str, request: Value, columns: Columns) -> Result<()> {
+    pub(crate) async fn follow(&self, name: &str, request: Value, columns: Columns) -> Result<()> {
         self.follow_with(name, request, |item| output::line(table::row(columns, item).join("  ").trim_end())).await
     }
 
-    pub async fn follow_with(&self, name: &str, request: Value, print: impl Fn(&Value) -> Result<()>) -> Result<()> {
+    pub(crate) async fn follow_with(
+        &self,
+        name: &str,
+        request: Value,
+        print: impl Fn(&Value) -> Result<()>,
+    ) -> Result<()> {
         let mut items = self.stream(name, &request).await?;
         while let Some(item) = items.try_next().await? {
             match self.output {
@@ -126,21 +135,21 @@ impl Remote {
     }
 }
 
-pub fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
+pub(crate) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
     object.as_object_mut().map(|object| object.insert(key.into(), value.into()));
 }
 
-pub fn items(page: &Value) -> &[Value] {
+pub(crate) fn items(page: &Value) -> &[Value] {
     page.get("items").and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
 /// A reply's list of texts.
-pub fn texts<'r>(reply: &'r Value, field: &str) -> Vec<&'r str> {
+pub(crate) fn texts<'r>(reply: &'r Value, field: &str) -> Vec<&'r str> {
     reply.get(field).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
 /// An entry without the fields whose flags were not given. Sent empty, some of them would be refused.
-pub fn without_unset(mut entry: Value) -> Value {
+pub(crate) fn without_unset(mut entry: Value) -> Value {
     if let Some(fields) = entry.as_object_mut() {
         fields.retain(|_, value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty));
     }

@@ -26,7 +26,7 @@ use crate::{
 
 /// Where a server keeps its data.
 #[derive(clap::Args)]
-pub struct Location {
+pub(crate) struct Location {
     /// The server's settings file
     #[arg(long, env = "REMIT_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -62,7 +62,7 @@ impl Location {
         Ok(settings)
     }
 
-    pub async fn accept_loss(self, output: Output) -> Result<()> {
+    pub(crate) async fn accept_loss(self, output: Output) -> Result<()> {
         let losses = data_dir::accept_loss(&self.settings_of_existing_store()?).await?;
         let (mut lines, mut values) = (Vec::new(), Vec::new());
         for Loss { store, extent, risk, kept_in } in &losses {
@@ -81,7 +81,7 @@ impl Location {
         }
     }
 
-    pub async fn recover_admin_key(self) -> Result<()> {
+    pub(crate) async fn recover_admin_key(self) -> Result<()> {
         let settings = self.settings_of_existing_store()?;
         let registry =
             Registry::open(data_dir::stores(&settings)?.registry, settings.engine(), settings.max_staleness)?;
@@ -94,7 +94,7 @@ impl Location {
 }
 
 #[derive(clap::Args)]
-pub struct Backup {
+pub(crate) struct Backup {
     /// The file to write. It holds the keys that sign passports
     file: PathBuf,
     /// Leave out the decision log, which is usually most of it
@@ -103,7 +103,7 @@ pub struct Backup {
 }
 
 impl Backup {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let writing = format!("write {}", self.file.display());
         refuse_to_overwrite(&self.file)?;
         let mut file = NamedTempFile::new_in(files::parent(&self.file)).doing(&writing)?;
@@ -141,7 +141,7 @@ fn check(path: &Path) -> Result<()> {
 }
 
 #[derive(clap::Args)]
-pub struct Restore {
+pub(crate) struct Restore {
     /// A file that `remit backup` wrote
     file: PathBuf,
     #[command(flatten)]
@@ -149,7 +149,7 @@ pub struct Restore {
 }
 
 impl Restore {
-    pub fn run(self, output: Output) -> Result<()> {
+    pub(crate) fn run(self, output: Output) -> Result<()> {
         let settings = self.location.settings()?;
         check(&self.file)?;
         let stores = data_dir::stores(&settings)?;

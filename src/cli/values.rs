@@ -6,7 +6,7 @@ use clap::parser::ValueSource;
 use ed25519_dalek::{SigningKey, pkcs8::DecodePrivateKey};
 use serde_json::Value;
 
-pub use crate::storage::files::read_text;
+pub(crate) use crate::storage::files::read_text;
 use crate::{
     clock::now,
     formats::bundle_file::parse,
@@ -18,7 +18,7 @@ const MAY_BE_EMPTY: [&str; 4] = ["note", "name", "description", "arguments"];
 
 /// Refuses an empty value for any flag of a client command, from the command line or the environment. The API reads an
 /// empty value as one left out, so `--delegation "$UNSET"` would act with full authority, and `--mark ""` clear all.
-pub fn refuse_empty(command: &clap::Command, matches: &clap::ArgMatches) -> Result<()> {
+pub(crate) fn refuse_empty(command: &clap::Command, matches: &clap::ArgMatches) -> Result<()> {
     for argument in command.get_arguments() {
         let Some(flag) = argument.get_long().filter(|flag| !MAY_BE_EMPTY.contains(flag)) else { continue };
         let id = argument.get_id().as_str();
@@ -40,11 +40,11 @@ pub fn refuse_empty(command: &clap::Command, matches: &clap::ArgMatches) -> Resu
     }
 }
 
-pub fn pair(text: &str) -> Result<(String, String), String> {
+pub(crate) fn pair(text: &str) -> Result<(String, String), String> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or_else(|| "expected KEY=VALUE".into())
 }
 
-pub fn json_or_yaml(text: &str) -> Result<Value, String> {
+pub(crate) fn json_or_yaml(text: &str) -> Result<Value, String> {
     let documents = parse::documents(Path::new("value"), text).map_err(|problem| problem.message)?;
     Ok(documents.into_iter().next().unwrap_or_default())
 }
@@ -59,16 +59,16 @@ fn time(text: &str, from_now: fn(Duration) -> Millis) -> Result<String, String> 
         .map_err(|_| format!("{} is neither a span such as 8h nor a time such as 2030-01-31T09:00:00Z", quoted(text)))
 }
 
-pub fn future_time(text: &str) -> Result<String, String> {
+pub(crate) fn future_time(text: &str) -> Result<String, String> {
     time(text, |span| now() + span)
 }
 
-pub fn past_time(text: &str) -> Result<String, String> {
+pub(crate) fn past_time(text: &str) -> Result<String, String> {
     time(text, |span| Millis(now().0.saturating_sub((Millis(0) + span).0).max(0)))
 }
 
 /// An agent's private key, as `remit init` writes it.
-pub fn read_agent_key(path: &Path) -> Result<SigningKey> {
+pub(crate) fn read_agent_key(path: &Path) -> Result<SigningKey> {
     SigningKey::from_pkcs8_pem(&read_text(path)?)
         .map_err(|_| Error::invalid(path.display().to_string(), "holds no Ed25519 private key in PKCS#8 PEM"))
 }

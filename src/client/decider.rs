@@ -25,6 +25,7 @@ use crate::{
 /// Enough of an oversized request's names for the log to show whose it was.
 const MAX_NAME_BYTES: usize = 512;
 
+/// How a [`Decider`] asks.
 #[derive(Clone)]
 pub struct Options {
     /// How long a call may take, from waiting for room to its answer. 5 s by default.

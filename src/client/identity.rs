@@ -20,7 +20,9 @@ const SHORTEST_USE: Duration = Duration::from_millis(250);
 pub struct Identity {
     /// The agent's name or id.
     pub agent: String,
+    /// The session that its calls belong to.
     pub session_id: String,
+    /// The delegation that it acts under.
     pub delegation_id: String,
     /// The agent's private key. With it, each call carries a passport, renewed halfway through its life.
     pub key: Option<SigningKey>,
@@ -35,19 +37,19 @@ impl Identity {
 }
 
 #[derive(Clone)]
-pub struct Credentials {
+pub(crate) struct Credentials {
     pub identity: Arc<Identity>,
     /// The passport, and when to renew it. The lock makes concurrent calls share one renewal.
     passport: Arc<Mutex<(String, Millis)>>,
 }
 
 impl Credentials {
-    pub fn new(identity: Identity) -> Self {
+    pub(crate) fn new(identity: Identity) -> Self {
         Self { identity: Arc::new(identity), passport: Arc::new(Mutex::new((String::new(), Millis(0)))) }
     }
 
     /// Empty if there is no key to earn one with.
-    pub async fn passport(&self, client: &Client) -> Result<String, Status> {
+    pub(crate) async fn passport(&self, client: &Client) -> Result<String, Status> {
         let Some(key) = &self.identity.key else { return Ok(String::new()) };
         let (passport, renew_at) = &mut *self.passport.lock().await;
         if now() >= *renew_at {
@@ -65,7 +67,7 @@ impl Credentials {
     }
 
     /// Renews the passport before its next use. A suspension or a new signing key ends one early.
-    pub fn doubt(&self) {
+    pub(crate) fn doubt(&self) {
         // Whoever holds the lock is renewing it already.
         if let Ok(mut held) = self.passport.try_lock() {
             held.1 = Millis(0);

@@ -30,6 +30,7 @@ use crate::model::{
 /// A channel that sends the API key with every call.
 pub type Authorized = InterceptedService<Channel, Bearer>;
 
+/// Adds the API key to a request.
 #[derive(Clone)]
 pub struct Bearer(AsciiMetadataValue);
 
@@ -53,6 +54,7 @@ impl Client {
         Self::with_tls(address, api_key, Tls::default())
     }
 
+    /// [`Self::new`], with certificates of your own.
     pub fn with_tls(address: &str, api_key: &str, tls: Tls) -> Result<Self> {
         let mut bearer: AsciiMetadataValue = format!("Bearer {}", api_key.trim())
             .parse()
@@ -62,18 +64,22 @@ impl Client {
         Ok(Self { channel: InterceptedService::new(channel, Bearer(bearer)) })
     }
 
+    /// The connection, for a generated client.
     pub fn channel(&self) -> Authorized {
         self.channel.clone()
     }
 
+    /// A client of `AdminService`.
     pub fn admin(&self) -> AdminServiceClient<Authorized> {
         AdminServiceClient::new(self.channel()).max_decoding_message_size(usize::MAX)
     }
 
+    /// A client of `DecideService`.
     pub fn decisions(&self) -> DecideServiceClient<Authorized> {
         DecideServiceClient::new(self.channel())
     }
 
+    /// A client of `HandshakeService`.
     pub fn handshakes(&self) -> HandshakeServiceClient<Authorized> {
         HandshakeServiceClient::new(self.channel()).max_decoding_message_size(usize::MAX)
     }

@@ -22,7 +22,7 @@ pub struct Tls {
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-pub fn endpoint(address: &str, tls: Tls) -> Result<Endpoint> {
+pub(crate) fn endpoint(address: &str, tls: Tls) -> Result<Endpoint> {
     let unreadable = || Error::invalid("address", format!("must be host:port or unix:PATH, not {}", quoted(address)));
     let uri = match unix_path(address) {
         Some(path) => format!("unix://{path}"),

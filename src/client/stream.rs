@@ -18,13 +18,13 @@ use crate::model::{pb, text::clip};
 
 const MAX_ID_BYTES: usize = 64;
 
-pub struct Asker {
+pub(crate) struct Asker {
     pub answer: oneshot::Sender<Result<pb::DecideResponse, Status>>,
     /// Held until Remit answers, even if the caller has given up.
     pub _room: OwnedSemaphorePermit,
 }
 
-pub type Job = (pb::DecideRequest, Asker);
+pub(crate) type Job = (pb::DecideRequest, Asker);
 
 impl Asker {
     fn tell(self, answer: Result<pb::DecideResponse, Status>) {
@@ -33,7 +33,7 @@ impl Asker {
 }
 
 /// Opens a stream whenever there is a call and none is open, until every `Decider` is dropped.
-pub async fn run(client: Client, mut jobs: mpsc::UnboundedReceiver<Job>, patience: Duration) {
+pub(crate) async fn run(client: Client, mut jobs: mpsc::UnboundedReceiver<Job>, patience: Duration) {
     let mut backoff = Backoff::default();
     while let Some(first) = jobs.recv().await {
         let (requests, queue) = mpsc::unbounded_channel();

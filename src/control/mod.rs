@@ -2,14 +2,14 @@
 //!
 //! Writes run one after another on the [`registry`]'s thread, each as a transaction of [`crate::policy`].
 
-pub mod admin;
-pub mod audit;
-pub mod decide;
-pub mod lifecycle;
-pub mod page;
-pub mod registry;
-pub mod review;
-pub mod state;
+pub(crate) mod admin;
+pub(crate) mod audit;
+pub(crate) mod decide;
+pub(crate) mod lifecycle;
+pub(crate) mod page;
+pub(crate) mod registry;
+pub(crate) mod review;
+pub(crate) mod state;
 mod status;
 
 use self::{decide::observe::Observer, registry::Registry};
@@ -79,7 +79,7 @@ fn live_key<'a>(snapshot: &'a Snapshot, secret: &SecretHash, now: Millis) -> Res
 
 /// Passes if the key has at least one of `scopes`.
 #[inline]
-pub fn require_any(key: &ApiKey, scopes: &[Scope]) -> Result<()> {
+pub(crate) fn require_any(key: &ApiKey, scopes: &[Scope]) -> Result<()> {
     if scopes.iter().any(|scope| key.scopes.has(*scope)) {
         return Ok(());
     }

@@ -10,7 +10,7 @@ const MAX_PAGE: usize = 1000;
 const MAX_PAGE_BYTES: usize = 2 << 20;
 
 /// Collects one page, and notices whether another follows.
-pub struct Page<T> {
+pub(crate) struct Page<T> {
     pub items: Vec<T>,
     pub is_followed: bool,
     size: usize,
@@ -18,13 +18,13 @@ pub struct Page<T> {
 }
 
 impl<T: Message> Page<T> {
-    pub fn new(page_size: u32) -> Self {
+    pub(crate) fn new(page_size: u32) -> Self {
         let size = if page_size == 0 { DEFAULT_PAGE } else { MAX_PAGE.min(page_size as usize) };
         Self { items: Vec::new(), is_followed: false, size, bytes: 0 }
     }
 
     /// Returns false, without the item, once the page is full.
-    pub fn offer(&mut self, item: T) -> bool {
+    pub(crate) fn offer(&mut self, item: T) -> bool {
         self.bytes += item.encoded_len();
         self.is_followed = self.items.len() == self.size || (self.bytes > MAX_PAGE_BYTES && !self.items.is_empty());
         self.items.extend((!self.is_followed).then_some(item));
@@ -32,11 +32,11 @@ impl<T: Message> Page<T> {
     }
 }
 
-pub fn bad_token() -> Error {
+pub(crate) fn bad_token() -> Error {
     Error::invalid("page_token", "is not one that an earlier page gave")
 }
 
 /// The key that a page's token holds, in hex.
-pub fn key_in(page_token: &str) -> Result<String> {
+pub(crate) fn key_in(page_token: &str) -> Result<String> {
     hex::decode(page_token).ok().and_then(|key| String::from_utf8(key).ok()).ok_or_else(bad_token)
 }

@@ -8,21 +8,25 @@ use crate::model::{
 };
 
 /// What a stage of the pipeline finds, or its refusal.
-pub type Checked<'s, T = ()> = Result<T, Answer<'s>>;
+pub(crate) type Checked<'s, T = ()> = Result<T, Answer<'s>>;
 
+/// What a call is told.
 #[derive(Clone, Debug)]
 pub struct Answer<'s> {
+    /// Which stage decided. Run the call only if this is `Allowed`.
     pub code: Code,
+    /// Why, in words that a model can act on.
     pub reason: Cow<'s, str>,
+    /// The rule or limit that decided, if one did.
     pub rule_id: &'s str,
 }
 
 impl<'s> Answer<'s> {
-    pub fn new(code: Code, reason: impl Into<Cow<'s, str>>) -> Self {
+    pub(crate) fn new(code: Code, reason: impl Into<Cow<'s, str>>) -> Self {
         Self { code, reason: reason.into(), rule_id: "" }
     }
 
-    pub fn by_rule(code: Code, rule: &'s Rule) -> Self {
+    pub(crate) fn by_rule(code: Code, rule: &'s Rule) -> Self {
         Self { code, reason: Cow::Borrowed(&rule.reason), rule_id: &rule.rank.id }
     }
 

@@ -68,9 +68,9 @@ pub struct Call<'a> {
 }
 
 /// How much of [`Call::http_request`] is logged.
-pub const MAX_HTTP_REQUEST_BYTES: usize = 1024;
+pub(crate) const MAX_HTTP_REQUEST_BYTES: usize = 1024;
 
-pub const BOTH_FORMS: &str = "Send the arguments once, as arguments or as arguments_json.";
+pub(crate) const BOTH_FORMS: &str = "Send the arguments once, as arguments or as arguments_json.";
 
 impl<'a> Call<'a> {
     /// Reads an encoded `DecideRequest`, keeping what it can of a bad one.
@@ -113,12 +113,12 @@ impl<'a> Call<'a> {
     }
 
     /// With the trace that the transport carried, unless the request names its own.
-    pub fn traced(self, header: Option<&'a str>) -> Self {
+    pub(crate) fn traced(self, header: Option<&'a str>) -> Self {
         Self { traceparent: header.filter(|_| self.traceparent.is_empty()).unwrap_or(self.traceparent), ..self }
     }
 
     /// A second form of the arguments makes the call malformed.
-    pub fn set_arguments(&mut self, arguments: Json<'a>) {
+    pub(crate) fn set_arguments(&mut self, arguments: Json<'a>) {
         if !matches!(self.arguments, Json::Absent) {
             self.malformed = Some(BOTH_FORMS);
         }

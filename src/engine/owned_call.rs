@@ -5,7 +5,7 @@
 use super::{Call, Json};
 use crate::model::names::ids::Name;
 
-pub struct OwnedCall {
+pub(crate) struct OwnedCall {
     request_id: Name,
     agent: Name,
     tool: Name,
@@ -33,7 +33,7 @@ enum OwnedJson {
 }
 
 impl OwnedCall {
-    pub fn new(call: &Call<'_>) -> Self {
+    pub(crate) fn new(call: &Call<'_>) -> Self {
         let Call {
             request_id,
             agent,
@@ -81,7 +81,7 @@ impl OwnedCall {
         }
     }
 
-    pub fn as_call<'a>(&'a self, actor: &'a str, only_agents: &'a [Name]) -> Call<'a> {
+    pub(crate) fn as_call<'a>(&'a self, actor: &'a str, only_agents: &'a [Name]) -> Call<'a> {
         Call {
             request_id: &self.request_id,
             agent: &self.agent,
@@ -104,12 +104,12 @@ impl OwnedCall {
         }
     }
 
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.size
     }
 
     /// Frees the arguments and the context of a call that has been decided. It cannot be decided again.
-    pub fn forget_json(&mut self) {
+    pub(crate) fn forget_json(&mut self) {
         self.size -= self.arguments.as_json().size() + self.context.as_json().size();
         (self.arguments, self.context) = (OwnedJson::Absent, OwnedJson::Absent);
         self.malformed = Some(Name::new_static("The call has been decided already."));

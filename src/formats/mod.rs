@@ -1,5 +1,5 @@
 //! Text that people and other programs write: JSON, bundle files and MCP messages.
 
-pub mod bundle_file;
-pub mod json;
-pub mod mcp;
+pub(crate) mod bundle_file;
+pub(crate) mod json;
+pub(crate) mod mcp;

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 use super::cancel::CANCELLED;
 use crate::formats::mcp::object::Object;
 
-pub const LIST_CHANGED: &str = "notifications/tools/list_changed";
-pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+pub(crate) const LIST_CHANGED: &str = "notifications/tools/list_changed";
+pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 const LISTEN: &str = "subscriptions/listen";
 const INITIALIZED: &str = "notifications/initialized";
 const MAX_SUBSCRIPTIONS: usize = 64;
 
 #[derive(Default)]
-pub struct Audience(Mutex<Listeners>);
+pub(crate) struct Audience(Mutex<Listeners>);
 
 #[derive(Default)]
 struct Listeners {
@@ -24,12 +24,12 @@ struct Listeners {
 }
 
 impl Audience {
-    pub fn of_session() -> Self {
+    pub(crate) fn of_session() -> Self {
         Self(Mutex::new(Listeners { is_session: true, ..Listeners::default() }))
     }
 
     /// Takes note of a message that goes to the server.
-    pub fn client_said(&self, method: Option<&str>, bytes: &[u8]) {
+    pub(crate) fn client_said(&self, method: Option<&str>, bytes: &[u8]) {
         let message = || str::from_utf8(bytes).ok().and_then(Object::parse).unwrap_or_default();
         match method {
             Some(INITIALIZED) => self.0.lock().is_session = true,
@@ -46,19 +46,19 @@ impl Audience {
     }
 
     /// Returns whether this subscription asked for changes of tools.
-    pub fn acknowledge(&self, id: Option<Value>) -> bool {
+    pub(crate) fn acknowledge(&self, id: Option<Value>) -> bool {
         let subscriptions = &mut self.0.lock().subscriptions;
         let found = subscriptions.iter_mut().find(|(it, _)| Some(it) == id.as_ref());
         found.map(|(_, is_acknowledged)| *is_acknowledged = true).is_some()
     }
 
     /// The request with this id is over.
-    pub fn end(&self, id: Option<Value>) {
+    pub(crate) fn end(&self, id: Option<Value>) {
         self.0.lock().subscriptions.retain(|(it, _)| Some(it) != id.as_ref());
     }
 
     /// The messages that announce a change.
-    pub fn announcements(&self) -> Vec<String> {
+    pub(crate) fn announcements(&self) -> Vec<String> {
         let listeners = self.0.lock();
         let to_session = listeners.is_session.then(|| json!({"jsonrpc": "2.0", "method": LIST_CHANGED}));
         let to_subscribers = (listeners.subscriptions.iter().filter(|(_, is_acknowledged)| *is_acknowledged)).map(

@@ -10,14 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::formats::mcp::{message::Envelope, object::Object};
 
-pub const CANCELLED: &str = "notifications/cancelled";
+pub(crate) const CANCELLED: &str = "notifications/cancelled";
 
 #[derive(Default)]
-pub struct Undecided(Mutex<HashMap<Value, Weak<CancellationToken>>>);
+pub(crate) struct Undecided(Mutex<HashMap<Value, Weak<CancellationToken>>>);
 
 impl Undecided {
     /// Takes note of a message as it arrives. The token, while it is kept, tells whether the client has cancelled it.
-    pub fn arrive(&self, envelope: &Envelope<'_>, bytes: &[u8]) -> Arc<CancellationToken> {
+    pub(crate) fn arrive(&self, envelope: &Envelope<'_>, bytes: &[u8]) -> Arc<CancellationToken> {
         let mut requests = self.0.lock();
         requests.retain(|_, token| token.strong_count() > 0);
         match (envelope.method.as_deref(), envelope.id.and_then(|id| serde_json::from_str(id.get()).ok())) {

@@ -33,39 +33,39 @@ const MAX_HELD_CALLS: usize = 64;
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
 /// The fingerprint of each tool that the agent may call, by its name on the server. Empty where none is pinned.
-pub type Approved = BTreeMap<String, String>;
+pub(crate) type Approved = BTreeMap<String, String>;
 
 /// What keeps a message from its server.
-pub struct Stop {
+pub(crate) struct Stop {
     pub reply: pb::DecideResponse,
     /// Which of its asks.
     at: usize,
 }
 
-pub type Passage = Result<(), Box<Stop>>;
+pub(crate) type Passage = Result<(), Box<Stop>>;
 
 impl Stop {
     /// A stop that no wait can lift.
-    pub fn new(reply: pb::DecideResponse) -> Box<Self> {
+    pub(crate) fn new(reply: pb::DecideResponse) -> Box<Self> {
         Box::new(Self { reply, at: 0 })
     }
 
-    pub fn needs_person(&self) -> bool {
+    pub(crate) fn needs_person(&self) -> bool {
         self.reply.decision() == Decision::RequireApproval && !self.reply.approval_id.is_empty()
     }
 
-    pub fn denial(&self, envelope: &Envelope<'_>) -> denial::Denial {
+    pub(crate) fn denial(&self, envelope: &Envelope<'_>) -> denial::Denial {
         denial::deny(envelope, &(&self.reply).into())
     }
 
     /// If the message was the client's answer to its server, the error that the server gets instead of waiting.
-    pub fn answer_to_server(&self, envelope: &Envelope<'_>) -> Option<String> {
+    pub(crate) fn answer_to_server(&self, envelope: &Envelope<'_>) -> Option<String> {
         let question = Envelope { id: envelope.id, method: Some("".into()) };
         (envelope.id.is_some() && envelope.method.is_none()).then(|| self.denial(&question).body)
     }
 }
 
-pub struct Gate {
+pub(crate) struct Gate {
     decider: Decider,
     agent: String,
     server: String,
@@ -78,7 +78,7 @@ pub struct Gate {
 
 impl Gate {
     /// Handshakes. It fails on what only the operator can mend, and otherwise starts, closed if need be.
-    pub async fn open(decider: Decider, agent: String, server: String, approval_wait: Duration) -> Result<Self> {
+    pub(crate) async fn open(decider: Decider, agent: String, server: String, approval_wait: Duration) -> Result<Self> {
         let held = Semaphore::new(MAX_HELD_CALLS);
         let (key, watched) = Default::default();
         let gate = Self { decider, agent, server, key, approval_wait, held, watched };

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use crate::model::{Error, names::scope::Scope};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Key {
+pub(crate) enum Key {
     /// No handshake has succeeded yet.
     #[default]
     Unchecked,
@@ -18,7 +18,7 @@ pub enum Key {
 
 impl Key {
     /// `scopes` are as a handshake's reply lists them. Earlier releases of the server do not.
-    pub fn with_scopes(scopes: Option<&str>, agent: &str) -> Self {
+    pub(crate) fn with_scopes(scopes: Option<&str>, agent: &str) -> Self {
         let listed = scopes.unwrap_or_default().split(',');
         let others: Vec<_> = listed.filter(|scope| !scope.is_empty() && *scope != Scope::Decide.name()).collect();
         if others.is_empty() {
@@ -34,7 +34,7 @@ impl Key {
 }
 
 /// Ends, with the reason, once the key is refused.
-pub async fn refusal(mut key: watch::Receiver<Key>) -> Error {
+pub(crate) async fn refusal(mut key: watch::Receiver<Key>) -> Error {
     loop {
         if let Key::Refused(fault) = &*key.borrow_and_update() {
             return fault.clone();

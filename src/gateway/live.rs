@@ -29,7 +29,7 @@ const MAX_LISTINGS: usize = 3;
 const NO_DEFINITION: &str = "none";
 
 #[derive(Default)]
-pub struct Live {
+pub(crate) struct Live {
     seen: Mutex<Seen>,
     /// Concurrent calls share one listing.
     listing: tokio::sync::Mutex<()>,
@@ -47,13 +47,13 @@ fn called<'m>(message: &'m Message<'_>) -> Option<(&'m Ask<'m>, &'m str)> {
 
 impl Live {
     /// The server's tools have changed, or may have.
-    pub fn forget(&self) {
+    pub(crate) fn forget(&self) {
         let mut seen = self.seen.lock();
         *seen = Seen { changes: seen.changes + 1, ..Seen::default() };
     }
 
     /// Records a list, or a page of one, and returns its fingerprints by name.
-    pub fn record<'d>(&self, definitions: impl Iterator<Item = &'d Definition>) -> HashMap<String, String> {
+    pub(crate) fn record<'d>(&self, definitions: impl Iterator<Item = &'d Definition>) -> HashMap<String, String> {
         let mut listed = HashMap::<String, String>::default();
         for Definition { name, fingerprint, .. } in definitions {
             let first = listed.entry(name.clone()).or_insert_with(|| fingerprint.clone());
@@ -68,14 +68,14 @@ impl Live {
     }
 
     /// The fingerprint to send with a message, if it can be told without asking the server.
-    pub fn known(&self, message: &Message<'_>) -> Option<String> {
+    pub(crate) fn known(&self, message: &Message<'_>) -> Option<String> {
         let Some((_, name)) = called(message) else { return Some(String::new()) };
         let seen = self.seen.lock();
         seen.fingerprints.get(name).filter(|(_, since)| since.elapsed() < TRUSTED_FOR).map(|(it, _)| it.clone())
     }
 
     /// The fingerprint to send with a message, whose text is `bytes`. If need be it lists the server's tools.
-    pub async fn fingerprint(
+    pub(crate) async fn fingerprint(
         &self,
         gate: &Gate,
         (message, bytes): (&Message<'_>, &[u8]),

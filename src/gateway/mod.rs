@@ -7,17 +7,17 @@
 mod audience;
 mod cancel;
 mod gate;
-pub mod http;
+pub(crate) mod http;
 mod key;
 mod live;
 mod own_stdio;
 mod relay;
 mod screen;
-pub mod stdio;
+pub(crate) mod stdio;
 
 use std::{fmt::Display, io::Write};
 
-pub use self::gate::Gate;
+pub(crate) use self::gate::Gate;
 use crate::model::{secret, text::printable};
 
 /// Well over Remit's default limit on arguments, so that a call past that is told so.

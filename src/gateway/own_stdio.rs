@@ -22,16 +22,16 @@ use tokio_util::either::Either;
 
 /// Makes them block again when dropped, since a shell may share them.
 #[derive(Default)]
-pub struct OwnStdio(Vec<OwnedFd>);
+pub(crate) struct OwnStdio(Vec<OwnedFd>);
 
 impl OwnStdio {
-    pub fn input(&mut self) -> io::Result<Either<Receiver, Stdin>> {
+    pub(crate) fn input(&mut self) -> io::Result<Either<Receiver, Stdin>> {
         let polled = self.pollable(io::stdin().as_fd())?.map(Receiver::from_file_unchecked).transpose()?;
         Ok(polled.map_or_else(|| Either::Right(tokio::io::stdin()), Either::Left))
     }
 
     /// Ends once the client has closed stdin, even if some of what it wrote is still unread.
-    pub fn hangup(&mut self) -> io::Result<impl Future<Output = ()> + use<>> {
+    pub(crate) fn hangup(&mut self) -> io::Result<impl Future<Output = ()> + use<>> {
         let input = self.input()?;
         Ok(async move {
             let Either::Left(pipe) = input else { return pending().await };
@@ -42,7 +42,7 @@ impl OwnStdio {
         })
     }
 
-    pub fn output(&mut self) -> io::Result<Either<Sender, Stdout>> {
+    pub(crate) fn output(&mut self) -> io::Result<Either<Sender, Stdout>> {
         let polled = self.pollable(io::stdout().as_fd())?.map(Sender::from_file_unchecked).transpose()?;
         Ok(polled.map_or_else(|| Either::Right(tokio::io::stdout()), Either::Left))
     }

@@ -41,7 +41,7 @@ use crate::{
 /// What a message counts for at least, among the bytes that may be undecided at once.
 const MIN_WEIGHT: usize = 64 << 10;
 
-pub struct Relay {
+pub(crate) struct Relay {
     gate: Gate,
     live: Live,
     audience: Audience,
@@ -93,13 +93,13 @@ fn read(line: &Line) -> Result<(Message<'_>, &[u8]), Refused<'_>> {
 }
 
 impl Relay {
-    pub fn new(gate: Gate, to_server: mpsc::Sender<Vec<u8>>, to_client: mpsc::Sender<Vec<u8>>) -> Self {
+    pub(crate) fn new(gate: Gate, to_server: mpsc::Sender<Vec<u8>>, to_client: mpsc::Sender<Vec<u8>>) -> Self {
         let (live, audience, undecided, asked, tasks, client_left) = Default::default();
         Self { gate, live, audience, undecided, to_server, to_client, asked, tasks, client_left }
     }
 
     /// Returns at the end of the client's input.
-    pub async fn hear_client(self: Arc<Self>, mut lines: Lines<impl AsyncRead + Unpin>) {
+    pub(crate) async fn hear_client(self: Arc<Self>, mut lines: Lines<impl AsyncRead + Unpin>) {
         let (room, mut last_to_decide, mut last_to_pass) = (Arc::new(Semaphore::new(MAX_MESSAGE_BYTES)), None, None);
         while let Some(line) = lines.read().await {
             let bytes = if let Line::Whole(bytes) = &line { bytes.as_slice() } else { &[] };
@@ -117,7 +117,7 @@ impl Relay {
     }
 
     /// Gives up the calls that wait for a person, and waits until the others have been passed on or denied.
-    pub async fn drain(&self) {
+    pub(crate) async fn drain(&self) {
         self.client_left.cancel();
         self.tasks.close();
         self.tasks.wait().await;
@@ -178,7 +178,7 @@ impl Relay {
     }
 
     /// Returns at the end of the server's output.
-    pub async fn hear_server(&self, mut lines: Lines<impl AsyncRead + Unpin>) {
+    pub(crate) async fn hear_server(&self, mut lines: Lines<impl AsyncRead + Unpin>) {
         let screen = Screen { gate: &self.gate, live: &self.live, audience: &self.audience };
         while let Some(line) = lines.read().await {
             let Line::Whole(bytes) = line else {
@@ -199,7 +199,7 @@ impl Relay {
     }
 
     /// Never returns.
-    pub async fn announce_changes(self: Arc<Self>) {
+    pub(crate) async fn announce_changes(self: Arc<Self>) {
         let mut changes = self.gate.changes();
         let announcing = async {
             while changes.changed().await.is_ok() {

@@ -21,10 +21,10 @@ use crate::{
     model::text::quoted,
 };
 
-pub const UNREADABLE: &str = "the MCP server's answer is unreadable";
+pub(crate) const UNREADABLE: &str = "the MCP server's answer is unreadable";
 const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
-pub enum Screened {
+pub(crate) enum Screened {
     Unchanged,
     Replaced(String),
     /// It is no message, or a client might read it otherwise than we do.
@@ -38,7 +38,7 @@ fn replied_to(text: &str) -> Option<&str> {
     start.raw("id").filter(|_| is_reply)
 }
 
-pub struct Screen<'a> {
+pub(crate) struct Screen<'a> {
     pub gate: &'a Gate,
     pub live: &'a Live,
     pub audience: &'a Audience,
@@ -46,7 +46,7 @@ pub struct Screen<'a> {
 
 impl Screen<'_> {
     /// What to pass on, given the text that was screened. A dropped reply becomes an error, so that nobody waits for it.
-    pub fn outcome(&self, screened: Screened, text: String) -> Option<String> {
+    pub(crate) fn outcome(&self, screened: Screened, text: String) -> Option<String> {
         match screened {
             Screened::Unchanged => Some(text),
             Screened::Replaced(text) => Some(text),
@@ -60,11 +60,11 @@ impl Screen<'_> {
         }
     }
 
-    pub async fn text(&self, text: &str) -> Screened {
+    pub(crate) async fn text(&self, text: &str) -> Screened {
         self.message(Object::parse(text).as_ref()).await
     }
 
-    pub async fn message(&self, message: Option<&Object<'_>>) -> Screened {
+    pub(crate) async fn message(&self, message: Option<&Object<'_>>) -> Screened {
         let Some(message) = message else { return Screened::Unreadable };
         let result = message.inner("result");
         if message.is_ambiguous(&["result", "method"]) || result.is_ambiguous(&["tools"]) {

@@ -34,7 +34,7 @@ async fn write_lines(mut lines: mpsc::Receiver<Vec<u8>>, mut pipe: impl AsyncWri
 }
 
 /// Runs until the client or the server ends, or `stop` does.
-pub async fn run(gate: Gate, launch: &Launch, stop: impl Future<Output = ()>) -> Result<ExitCode> {
+pub(crate) async fn run(gate: Gate, launch: &Launch, stop: impl Future<Output = ()>) -> Result<ExitCode> {
     let mut own = OwnStdio::default();
     let (input, output) = (own.input().doing("read stdin")?, own.output().doing("write to stdout")?);
     let hangup = own.hangup().doing("read stdin")?;

@@ -15,12 +15,12 @@ use crate::transport::{
     frames::{ENCODING_HEADER, Messages},
 };
 
-pub const SERVICE: &str = "/grpc.health.v1.Health/";
+pub(crate) const SERVICE: &str = "/grpc.health.v1.Health/";
 const WATCH: &str = "/grpc.health.v1.Health/Watch";
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 /// Why this server should be sent no decisions just now, if it should not.
-pub fn why_unready(state: &ServerState) -> Option<&'static str> {
+pub(crate) fn why_unready(state: &ServerState) -> Option<&'static str> {
     if state.draining.is_cancelled() {
         return Some("Remit is shutting down.");
     }
@@ -30,20 +30,20 @@ pub fn why_unready(state: &ServerState) -> Option<&'static str> {
 
 /// `grpc.health.v1.Health`, for each listener that speaks gRPC.
 #[derive(Clone)]
-pub struct Health {
+pub(crate) struct Health {
     state: Arc<ServerState>,
     service: BoxCloneSyncService<Request, Response, Infallible>,
 }
 
 impl Health {
     /// Call this on the admin runtime.
-    pub fn start(state: Arc<ServerState>) -> Self {
+    pub(crate) fn start(state: Arc<ServerState>) -> Self {
         let (reporter, service) = tonic_health::server::health_reporter();
         tokio::spawn(report(state.clone(), reporter));
         Self { state, service: BoxCloneSyncService::new(service) }
     }
 
-    pub fn serve(&self, Admitted { mut head, body, ticket }: Admitted) -> Serving {
+    pub(crate) fn serve(&self, Admitted { mut head, body, ticket }: Admitted) -> Serving {
         let (service, account, is_watch) = (self.service.clone(), ticket.account.clone(), head.uri.path() == WATCH);
         let serving = async move {
             let (frame, _hold) = Messages::new(&head.headers, body, &ticket).into_only_frame().await?;

@@ -16,9 +16,9 @@ use crate::{
     transport::ServerState,
 };
 
-pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn render(state: &Arc<ServerState>) -> Result<String> {
+pub(crate) fn render(state: &Arc<ServerState>) -> Result<String> {
     let (mut registry, mut out) = (Registry::default(), String::new());
     registry.register_collector(Box::new(Metrics(state.clone())));
     text::encode(&mut out, &registry).doing("write the metrics")?;

@@ -1,7 +1,7 @@
 //! The ways into a running server. Each translates a request, and calls `Control`.
 
-pub mod envoy;
-pub mod grpc;
-pub mod health;
-pub mod metrics;
-pub mod rest;
+pub(crate) mod envoy;
+pub(crate) mod grpc;
+pub(crate) mod health;
+pub(crate) mod metrics;
+pub(crate) mod rest;

@@ -23,7 +23,7 @@ const LONGEST_WINDOW: Duration = Duration::from_hours(24 * 3660);
 
 /// Something whose values each have a budget of their own.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Per {
+pub(crate) enum Per {
     Field(Field),
     /// An agent's calls outside any session share one budget.
     Session,
@@ -31,7 +31,7 @@ pub enum Per {
 }
 
 #[derive(Clone, Debug)]
-pub struct Limit {
+pub(crate) struct Limit {
     pub id: Name,
     pub when: Condition,
     /// Each with its name, in order of name, so that the order written does not matter.
@@ -44,7 +44,7 @@ pub struct Limit {
 }
 
 impl Limit {
-    pub fn parse(limit: &pb::Limit, report: &mut Report) -> Option<Self> {
+    pub(crate) fn parse(limit: &pb::Limit, report: &mut Report) -> Option<Self> {
         let id = report.check("id", ids::check_name(&limit.id));
         let when = report.at("when", |report| Condition::parse(limit.when.as_ref(), report));
         let mut per = report.each("per", &limit.per, |name| parse_per(name));

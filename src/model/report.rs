@@ -19,7 +19,7 @@ pub struct Report {
 }
 
 /// Something that carries a [`Report`], and so can step into the parts of an input.
-pub trait Placed: Sized {
+pub(crate) trait Placed: Sized {
     fn report(&mut self) -> &mut Report;
 
     /// Runs `check` with places relative to the field `name`.

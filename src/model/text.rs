@@ -8,26 +8,26 @@ const MARKS_ON_A_LETTER: usize = 4;
 const QUOTED_BYTES: usize = 120;
 
 /// At most `bytes` of `text`, cut between characters.
-pub fn clip(text: &str, bytes: usize) -> &str {
+pub(crate) fn clip(text: &str, bytes: usize) -> &str {
     text.get(..text.floor_char_boundary(bytes)).unwrap_or_default()
 }
 
 /// Windows editors start a UTF-8 file with a byte order mark.
-pub const BOM: &str = "\u{feff}";
+pub(crate) const BOM: &str = "\u{feff}";
 
-pub fn without_bom(bytes: &[u8]) -> &[u8] {
+pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes)
 }
 
 /// `text` for a message: in quotes, with control characters escaped, and short.
-pub fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     let shown = clip(text, QUOTED_BYTES);
     let escaped = printable(&shown.replace('\\', "\\\\").replace('"', "\\\""));
     format!("\"{escaped}\"{}", if shown.len() < text.len() { "..." } else { "" })
 }
 
 /// `text` for a terminal: nothing in it moves the cursor, hides text or reorders it.
-pub fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     // Vowel signs and accents are ordinary on a letter, but a pile of them can cover other lines.
     let mut room_for_marks = 0;
@@ -58,7 +58,7 @@ fn is_invisible(character: char) -> bool {
 
 /// The one spelling of all the texts that a lenient tool or file system could take for `text`: whatever their letter
 /// case and Unicode form, and without invisible characters.
-pub fn loosely(text: &str) -> Cow<'_, str> {
+pub(crate) fn loosely(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         return fold(text);
     }
@@ -69,7 +69,7 @@ pub fn loosely(text: &str) -> Cow<'_, str> {
 
 /// `a == b`, without a call to `memcmp`, which costs more than comparing the short texts that rules are made of.
 #[inline(always)]
-pub fn same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
+pub(crate) fn same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
     #[inline(always)]
     fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
@@ -88,7 +88,7 @@ pub fn same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
 
 /// A key's length and its first and last letters. ASCII keys that differ only by case have the same shape.
 #[inline(always)]
-pub fn key_shape(key: &str) -> u32 {
+pub(crate) fn key_shape(key: &str) -> u32 {
     let letter = |byte: Option<&u8>| u32::from(byte.copied().unwrap_or(0) | 0x20);
     (key.len() as u32) << 16 | letter(key.as_bytes().first()) << 8 | letter(key.as_bytes().last())
 }
@@ -98,7 +98,7 @@ fn fold_char(character: char) -> char {
 }
 
 /// `text` under Unicode simple case folding.
-pub fn fold(text: &str) -> Cow<'_, str> {
+pub(crate) fn fold(text: &str) -> Cow<'_, str> {
     if !text.is_ascii() {
         text.chars().map(fold_char).collect()
     } else if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
@@ -109,7 +109,7 @@ pub fn fold(text: &str) -> Cow<'_, str> {
 }
 
 /// Whether two texts differ at most by letter case, as Go's JSON decoder sees it.
-pub fn same_but_for_case(a: &str, b: &str) -> bool {
+pub(crate) fn same_but_for_case(a: &str, b: &str) -> bool {
     if a.is_ascii() && b.is_ascii() {
         return a.eq_ignore_ascii_case(b);
     }
@@ -117,14 +117,14 @@ pub fn same_but_for_case(a: &str, b: &str) -> bool {
 }
 
 /// The candidate that `word` is probably a typo of.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = fold(clip(word, QUOTED_BYTES));
     let scored = candidates.into_iter().map(|it| (strsim::damerau_levenshtein(&word, &fold(it)), it));
     scored.min().filter(|(distance, _)| *distance <= (word.chars().count() / 3).max(1)).map(|(_, candidate)| candidate)
 }
 
 /// "unknown `what` `word`", with the likely fix or else the choices.
-pub fn unknown<'a>(what: &str, word: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn unknown<'a>(what: &str, word: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     let choices: Vec<_> = choices.into_iter().collect();
     let hint = match nearest(word, choices.iter().copied()) {
         Some(choice) => format!("did you mean {choice:?}?"),

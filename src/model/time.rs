@@ -13,18 +13,19 @@ use prost_types::Timestamp;
 pub struct Millis(pub i64);
 
 impl Millis {
-    pub const NEVER: Self = Self(i64::MAX);
+    pub(crate) const NEVER: Self = Self(i64::MAX);
 
     /// An optional expiry, which is [`Self::NEVER`] when unset.
-    pub fn expiry(time: Option<Timestamp>) -> Self {
+    pub(crate) fn expiry(time: Option<Timestamp>) -> Self {
         time.map_or(Self::NEVER, Self::from)
     }
 
     /// Zero if `earlier` is later.
-    pub fn since(self, earlier: Self) -> Duration {
+    pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
+    #[doc(hidden)]
     pub fn to_jiff(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
     }

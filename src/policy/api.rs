@@ -110,6 +110,6 @@ api! {
 }
 
 /// The thing in a create or update request.
-pub fn required<T: Api>(item: Option<T>) -> Result<T> {
+pub(crate) fn required<T: Api>(item: Option<T>) -> Result<T> {
     item.ok_or_else(|| Error::invalid(T::FIELD, "is required"))
 }

@@ -32,12 +32,12 @@ const MAX_SEEN: usize = 8;
 const MAX_VALUE_BYTES: usize = 200;
 
 /// The stage that gives `code`.
-pub fn stage_of(code: Code) -> Stage {
+pub(crate) fn stage_of(code: Code) -> Stage {
     Stage::of(code)
 }
 
 /// The explanation of one pass, and whether that pass lacked state.
-pub fn of(pipeline: Pipeline<'_, '_>) -> (pb::Explanation, bool) {
+pub(crate) fn of(pipeline: Pipeline<'_, '_>) -> (pb::Explanation, bool) {
     let mut explanation = pb::Explanation::default();
     let attempt = pipeline.attempt(&mut |facts| conditions(facts, &mut explanation));
     let lacked_state = !matches!(attempt, Attempt::Decided(_));
@@ -52,7 +52,7 @@ pub fn of(pipeline: Pipeline<'_, '_>) -> (pb::Explanation, bool) {
     (answered(explanation, answer), lacked_state)
 }
 
-pub fn answered(mut explanation: pb::Explanation, answer: pb::DecideResponse) -> pb::Explanation {
+pub(crate) fn answered(mut explanation: pb::Explanation, answer: pb::DecideResponse) -> pb::Explanation {
     let refused = stage_of(answer.code());
     let stages = Stage::NAMED.map(|(stage, name)| {
         let outcome = match stage.cmp(&refused) {
@@ -69,7 +69,7 @@ pub fn answered(mut explanation: pb::Explanation, answer: pb::DecideResponse) ->
     pb::Explanation { stages: stages.into(), answer: Some(answer), ..explanation }
 }
 
-pub fn conditions(facts: &Facts<'_>, explanation: &mut pb::Explanation) {
+pub(crate) fn conditions(facts: &Facts<'_>, explanation: &mut pb::Explanation) {
     let snapshot = facts.subject.snapshot;
     let result = |id: &str, when: &Condition, written: Option<pb::Condition>| pb::RuleResult {
         id: id.into(),

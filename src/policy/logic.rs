@@ -32,14 +32,14 @@ struct Case<'a> {
 }
 
 /// The ways in which a condition can be true.
-pub struct Cases<'a> {
+pub(crate) struct Cases<'a> {
     snapshot: &'a Snapshot,
     possible: Vec<Case<'a>>,
     contradiction: Option<String>,
 }
 
 /// A test's result for any call of `tool`, if the tool alone settles it.
-pub fn for_tool(test: &Test, tool: &Tool, snapshot: &Snapshot) -> Truth {
+pub(crate) fn for_tool(test: &Test, tool: &Tool, snapshot: &Snapshot) -> Truth {
     match &test.field {
         Field::Text(field) => {
             tool.text(field, &snapshot.catalog).map_or(Truth::Unknown, |text| result(test, Seen::Text(text)))
@@ -49,12 +49,12 @@ pub fn for_tool(test: &Test, tool: &Tool, snapshot: &Snapshot) -> Truth {
 }
 
 /// A test's result for one value of its field.
-pub fn result(test: &Test, seen: Seen<'_>) -> Truth {
+pub(crate) fn result(test: &Test, seen: Seen<'_>) -> Truth {
     truth_for(test, seen, |_| Seen::Absent)
 }
 
 /// Whether `condition` requires two tests of one field that can each be met, but not together.
-pub fn has_exclusive_pair(condition: &Condition, snapshot: &Snapshot) -> bool {
+pub(crate) fn has_exclusive_pair(condition: &Condition, snapshot: &Snapshot) -> bool {
     let can_hold = |tests: &[&Test]| {
         let case = Case { literals: tests.iter().map(|test| (*test, true)).collect(), tools: OnceCell::new() };
         case.contradiction(snapshot).is_none()
@@ -97,12 +97,12 @@ fn spread(condition: &Condition, wanted: bool) -> Option<Vec<Vec<Literal<'_>>>> 
 
 impl<'a> Cases<'a> {
     /// `None` if the condition is too large to reason about.
-    pub fn of(condition: &'a Condition, snapshot: &'a Snapshot) -> Option<Self> {
+    pub(crate) fn of(condition: &'a Condition, snapshot: &'a Snapshot) -> Option<Self> {
         Self::in_which(condition, true, snapshot)
     }
 
     /// The ways in which it can have the result `wanted`.
-    pub fn in_which(condition: &'a Condition, wanted: bool, snapshot: &'a Snapshot) -> Option<Self> {
+    pub(crate) fn in_which(condition: &'a Condition, wanted: bool, snapshot: &'a Snapshot) -> Option<Self> {
         let mut cases = Self { snapshot, possible: Vec::new(), contradiction: None };
         for literals in spread(condition, wanted)? {
             let case = Case { literals, tools: OnceCell::new() };
@@ -114,22 +114,22 @@ impl<'a> Cases<'a> {
         Some(cases)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.possible.is_empty()
     }
 
     /// If the condition can never be true, a field that is to blame.
-    pub fn contradiction(&self) -> Option<&str> {
+    pub(crate) fn contradiction(&self) -> Option<&str> {
         self.contradiction.as_deref().filter(|_| self.is_empty())
     }
 
     /// Whether `other` is certainly true whenever this is.
-    pub fn imply(&self, other: &Condition) -> bool {
+    pub(crate) fn imply(&self, other: &Condition) -> bool {
         self.force(other, Truth::True)
     }
 
     /// Whether `other` certainly has this result in every case.
-    pub fn force(&self, other: &Condition, result: Truth) -> bool {
+    pub(crate) fn force(&self, other: &Condition, result: Truth) -> bool {
         self.possible.iter().all(|case| other.fold(&|test| case.settles(test, self.snapshot)) == result)
     }
 }

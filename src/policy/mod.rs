@@ -6,17 +6,17 @@
 //! The operations (`entries`, `grants`, `mcp`, `bundle`, `signing`) use `kinds`, which uses `transaction`, which uses
 //! `scopes` and `widening`, which read only `change` and the two snapshots.
 
-pub mod api;
+pub(crate) mod api;
 pub mod bundle;
-pub mod change;
-pub mod explain;
+pub(crate) mod change;
+pub(crate) mod explain;
 mod in_use;
-pub mod kinds;
+pub(crate) mod kinds;
 pub mod lint;
-pub mod logic;
+pub(crate) mod logic;
 mod omissions;
-pub mod operations;
-pub mod scopes;
-pub mod transaction;
-pub mod warnings;
-pub mod widening;
+pub(crate) mod operations;
+pub(crate) mod scopes;
+pub(crate) mod transaction;
+pub(crate) mod warnings;
+pub(crate) mod widening;

@@ -9,7 +9,7 @@ use crate::model::{
 
 /// Some fields mean "no bound at all" when they are empty. An update that takes the last thing out of one reads as
 /// narrowing, and may come of an unset shell variable, so it is refused.
-pub fn refuse_emptied_bounds(before: &Item, after: &Item, transaction: &mut Transaction<'_>) {
+pub(crate) fn refuse_emptied_bounds(before: &Item, after: &Item, transaction: &mut Transaction<'_>) {
     let actor = transaction.actor;
     let mut refuse = |field: &str, would: &str, instead: &str| {
         transaction.report.error(field, format!("cannot be emptied, since {would}; {instead}"));
@@ -67,7 +67,7 @@ fn is_emptied(before: &[String], after: &[String]) -> bool {
 /// For an update with no mask. gRPC sends an empty list as it sends no list, so the caller may have meant to empty
 /// one that grants something. If the update does nothing else, that is the likely meaning, and it is refused.
 /// Otherwise the reply says what was kept.
-pub fn check_unsent_lists(before: &Item, sent: &Item, after: &Item, transaction: &mut Transaction<'_>) {
+pub(crate) fn check_unsent_lists(before: &Item, sent: &Item, after: &Item, transaction: &mut Transaction<'_>) {
     let sent_lists = granting_lists(sent);
     let mut kept = granting_lists(before);
     kept.retain(|list| !sent_lists.contains(list));

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-pub use super::change::Change;
+pub(crate) use super::change::Change;
 use super::{api::Api, lint, scopes, warnings, widening};
 use crate::{
     engine::{Snapshot, registry::compiled::api_key::ApiKey},
@@ -53,12 +53,15 @@ pub struct Transaction<'a> {
     is_examined: bool,
 }
 
-/// A valid, authorized write that has not been committed.
+/// What compiling a bundle comes to, or any other valid write that has not been committed.
 pub struct Outcome {
+    /// The policy after it.
     pub snapshot: Snapshot,
-    pub changes: Vec<Change>,
-    pub events: Vec<pb::AuditEvent>,
+    pub(crate) changes: Vec<Change>,
+    pub(crate) events: Vec<pb::AuditEvent>,
+    /// What was accepted, but looks wrong.
     pub warnings: Vec<Problem>,
+    /// What was done beside what was asked, such as adding a capability to the catalog.
     pub notes: Vec<Problem>,
 }
 
@@ -235,7 +238,7 @@ impl<'a> Transaction<'a> {
 }
 
 /// The thing that the request field `place` names, if `actor` may know of it.
-pub fn find<T: Stored>(snapshot: &Snapshot, actor: &ApiKey, place: &str, key_or_id: &str) -> Result<T> {
+pub(crate) fn find<T: Stored>(snapshot: &Snapshot, actor: &ApiKey, place: &str, key_or_id: &str) -> Result<T> {
     if key_or_id.is_empty() {
         return Err(Error::invalid(place, "is required"));
     }
@@ -248,11 +251,11 @@ pub fn find<T: Stored>(snapshot: &Snapshot, actor: &ApiKey, place: &str, key_or_
 }
 
 /// [`ApiKey::may_see`], with no copy made for a key that sees everything.
-pub fn is_visible<T: Stored>(actor: &ApiKey, item: &T) -> bool {
+pub(crate) fn is_visible<T: Stored>(actor: &ApiKey, item: &T) -> bool {
     actor.agents.is_empty() || actor.may_see(&item.clone().into())
 }
 
-pub fn check_version(place: &str, expected: Option<u64>, actual: u64) -> Result<()> {
+pub(crate) fn check_version(place: &str, expected: Option<u64>, actual: u64) -> Result<()> {
     match expected {
         Some(expected) if expected != actual => Err(Error::new(
             ErrorKind::Conflict,

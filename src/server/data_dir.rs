@@ -34,18 +34,18 @@ const MAX_SEGMENT_BYTES: u64 = 32 << 20;
 /// Retention deletes whole segments, so a small log needs small ones.
 const MIN_SEGMENTS: u64 = 8;
 
-pub fn admin_key(data_dir: &Path) -> PathBuf {
+pub(crate) fn admin_key(data_dir: &Path) -> PathBuf {
     data_dir.join(ADMIN_KEY)
 }
 
 /// Writes a new secret to `admin.key`, and returns it.
-pub fn write_admin_key(data_dir: &Path) -> Result<String> {
+pub(crate) fn write_admin_key(data_dir: &Path) -> Result<String> {
     let secret = new_secret();
     files::write_private(&admin_key(data_dir), format!("{secret}\n").as_bytes()).map(|_| secret)
 }
 
 /// [`write_admin_key`] for an empty store. A replica's file may hold the only key to another database.
-pub fn write_first_admin_key(data_dir: &Path) -> Result<String> {
+pub(crate) fn write_first_admin_key(data_dir: &Path) -> Result<String> {
     let path = admin_key(data_dir);
     if path.exists() && data_dir.join(REPLICA).exists() {
         let advice = "is from another deployment, and the database is empty; check --store, or move the file away";
@@ -54,18 +54,18 @@ pub fn write_first_admin_key(data_dir: &Path) -> Result<String> {
     write_admin_key(data_dir)
 }
 
-pub fn log_dir(settings: &ServerSettings) -> PathBuf {
+pub(crate) fn log_dir(settings: &ServerSettings) -> PathBuf {
     settings.data_dir.join(DECISIONS)
 }
 
 /// Whether the settings name a database, or a directory that has or had a store.
-pub fn has_store(settings: &ServerSettings) -> bool {
+pub(crate) fn has_store(settings: &ServerSettings) -> bool {
     let signs = [REGISTRY, LEDGER, REPLICA];
     settings.store.0.is_some() || signs.iter().any(|name| settings.data_dir.join(name).exists())
 }
 
 /// The secret that the operator has chosen for the admin key, if any.
-pub fn given_admin_key(settings: &ServerSettings) -> Result<Option<String>> {
+pub(crate) fn given_admin_key(settings: &ServerSettings) -> Result<Option<String>> {
     let from_file = settings.admin_key_file.as_deref().map(files::read_text).transpose()?;
     match from_file.or(env::var("REMIT_ADMIN_KEY").ok()).map(|secret| secret.trim().to_owned()) {
         Some(secret) if secret.len() < MIN_ADMIN_KEY_BYTES || !secret.bytes().all(|byte| byte.is_ascii_graphic()) => {
@@ -79,7 +79,7 @@ pub fn given_admin_key(settings: &ServerSettings) -> Result<Option<String>> {
 }
 
 /// Opens the stores, unless one of them has gone back, and keeps the directory private.
-pub fn stores(settings: &ServerSettings) -> Result<Stores> {
+pub(crate) fn stores(settings: &ServerSettings) -> Result<Stores> {
     let data_dir = &settings.data_dir;
     refuse_wrong_store(settings)?;
     files::create_private_dir(data_dir)?;
@@ -98,7 +98,7 @@ pub fn stores(settings: &ServerSettings) -> Result<Stores> {
 }
 
 /// Lets the directory be used again after [`stores`] has refused it, and says what was lost.
-pub async fn accept_loss(settings: &ServerSettings) -> Result<Vec<Loss>> {
+pub(crate) async fn accept_loss(settings: &ServerSettings) -> Result<Vec<Loss>> {
     let data_dir = &settings.data_dir;
     refuse_wrong_store(settings)?;
     match &settings.store.0 {
@@ -149,7 +149,7 @@ fn json_lines(replica: String) -> Mirror {
     })
 }
 
-pub fn open(settings: &ServerSettings, observer: Observer) -> Result<Control> {
+pub(crate) fn open(settings: &ServerSettings, observer: Observer) -> Result<Control> {
     let (stores, replica) = (stores(settings)?, replica_name(settings));
     let max_bytes = settings.decision_log_size.0;
     let retention = Retention { max_bytes, segment_bytes: MAX_SEGMENT_BYTES.min(max_bytes / MIN_SEGMENTS) };

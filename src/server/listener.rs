@@ -22,14 +22,14 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 /// A socket that belongs to no runtime yet, so that it can go to a worker's.
 type Accepted = Either<std::net::TcpStream, std::os::unix::net::UnixStream>;
 
-pub struct Listener {
+pub(crate) struct Listener {
     socket: Either<TcpListener, UnixListener>,
     /// With the port that was really bound.
     pub address: Address,
 }
 
 impl Listener {
-    pub async fn bind(name: &str, address: &Address) -> Result<Self> {
+    pub(crate) async fn bind(name: &str, address: &Address) -> Result<Self> {
         let bound = match address {
             Address::Tcp(address) => TcpListener::bind(address).await.and_then(|socket| {
                 Ok(Self { address: Address::Tcp(socket.local_addr()?), socket: Either::Left(socket) })
@@ -73,7 +73,7 @@ fn bind_unix(path: &Path) -> io::Result<UnixListener> {
 }
 
 /// What all listeners share.
-pub struct Connections<'a> {
+pub(crate) struct Connections<'a> {
     pub state: &'a Arc<ServerState>,
     pub workers: &'a Workers,
     pub open: TaskTracker,
@@ -82,7 +82,7 @@ pub struct Connections<'a> {
 
 impl Connections<'_> {
     /// Accepts connections until the server drains.
-    pub async fn accept(&self, listener: Option<Listener>, handler: Arc<dyn Handler>) {
+    pub(crate) async fn accept(&self, listener: Option<Listener>, handler: Arc<dyn Handler>) {
         let Some(listener) = listener else { return };
         let accepting = async {
             loop {

@@ -1,9 +1,9 @@
 //! `remit serve`: start-up, serving, and the drain.
 
-pub mod data_dir;
+pub(crate) mod data_dir;
 mod listener;
-pub mod settings;
-pub mod tls;
+pub(crate) mod settings;
+pub(crate) mod tls;
 mod webhook;
 mod workers;
 
@@ -37,7 +37,7 @@ const ADMIN_THREADS: usize = 2;
 const MAX_LOGGED_WARNINGS: usize = 50;
 
 /// Serves until SIGTERM or SIGINT.
-pub fn run(settings: &ServerSettings) -> Result<()> {
+pub(crate) fn run(settings: &ServerSettings) -> Result<()> {
     settings.check_listeners()?;
     start_logging(settings);
     allow_all_descriptors();

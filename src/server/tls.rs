@@ -41,11 +41,11 @@ struct Contents {
 }
 
 #[derive(Clone)]
-pub struct Tls(Arc<ArcSwap<ServerConfig>>);
+pub(crate) struct Tls(Arc<ArcSwap<ServerConfig>>);
 
 impl Tls {
     /// `None` if TLS is off.
-    pub fn start(settings: &ServerSettings) -> Result<Option<Self>> {
+    pub(crate) fn start(settings: &ServerSettings) -> Result<Option<Self>> {
         let Some((cert, key)) = settings.tls_cert.clone().zip(settings.tls_key.clone()) else { return Ok(None) };
         let paths = Paths { cert, key, client_ca: settings.tls_client_ca.clone() };
         let contents = paths.read()?;
@@ -54,7 +54,7 @@ impl Tls {
         Ok(Some(tls))
     }
 
-    pub fn acceptor(&self) -> TlsAcceptor {
+    pub(crate) fn acceptor(&self) -> TlsAcceptor {
         self.0.load_full().into()
     }
 

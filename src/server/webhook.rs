@@ -31,7 +31,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MIN_SECRET_BYTES: usize = 16;
 const SECRET_SETTING: &str = "approval_webhook_secret_file";
 
-pub struct Webhook {
+pub(crate) struct Webhook {
     /// Never logged: for many services the URL is the secret.
     url: http::Uri,
     signer: Hmac<Sha256>,
@@ -39,7 +39,7 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    pub fn new(settings: &ServerSettings) -> Result<Option<Self>> {
+    pub(crate) fn new(settings: &ServerSettings) -> Result<Option<Self>> {
         let Some(url) = settings.approval_webhook.clone() else { return Ok(None) };
         if url.scheme_str() != Some("https") && !url.host().is_some_and(is_loopback_host) && !settings.allow_plaintext {
             return Err(Error::invalid(
@@ -53,7 +53,7 @@ impl Webhook {
         Ok(Some(Self { url, signer, client: http_client::new() }))
     }
 
-    pub async fn run(self, state: Arc<ServerState>) {
+    pub(crate) async fn run(self, state: Arc<ServerState>) {
         loop {
             let due = announcements::take_due(&state.control, TIMEOUT * 2).await.unwrap_or_default();
             if due.is_empty() {

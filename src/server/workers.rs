@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::model::{Result, error::Doing};
 
-pub struct Workers {
+pub(crate) struct Workers {
     handles: Vec<Handle>,
     next: AtomicUsize,
     stop: DropGuard,
@@ -20,7 +20,7 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start(count: Option<NonZeroUsize>) -> Result<Self> {
+    pub(crate) fn start(count: Option<NonZeroUsize>) -> Result<Self> {
         let count = count.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let (stop, mut handles, mut threads) = (CancellationToken::new(), Vec::new(), Vec::new());
         for index in 0..count {
@@ -33,13 +33,13 @@ impl Workers {
         Ok(Self { handles, next: AtomicUsize::new(0), stop: stop.drop_guard(), threads })
     }
 
-    pub fn spawn(&self, connection: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn spawn(&self, connection: impl Future<Output = ()> + Send + 'static) {
         let turn = self.next.fetch_add(1, Ordering::Relaxed) % self.handles.len();
         self.handles.get(turn).map(|handle| handle.spawn(connection));
     }
 
     /// Drops whatever is still running. Afterwards nothing more is decided.
-    pub fn stop(self) {
+    pub(crate) fn stop(self) {
         drop(self.stop);
         self.threads.into_iter().for_each(|thread| drop(thread.join()));
     }

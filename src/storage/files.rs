@@ -15,7 +15,7 @@ use crate::model::{Error, Result, error::Doing, secret, text::BOM};
 const OTHERS: u32 = 0o077;
 
 /// Makes the folder and any that are missing above it, durably.
-pub fn create_private_dir(path: &Path) -> Result<()> {
+pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
     let create = || {
         let missing: Vec<_> = path.ancestors().take_while(|it| !it.as_os_str().is_empty() && !it.exists()).collect();
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
@@ -25,39 +25,39 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
 }
 
 /// Opens a file whose content does not matter, and makes it with mode 0600 if it is not there.
-pub fn create_empty(path: &Path) -> io::Result<File> {
+pub(crate) fn create_empty(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
 /// Takes from a file or a folder every right that others than its owner have.
-pub fn make_private(path: &Path) -> io::Result<()> {
+pub(crate) fn make_private(path: &Path) -> io::Result<()> {
     let mode = fs::metadata(path)?.permissions().mode();
     if mode & OTHERS == 0 { Ok(()) } else { fs::set_permissions(path, PermissionsExt::from_mode(mode & !OTHERS)) }
 }
 
-pub fn remove_dir_if_there(path: &Path) -> io::Result<()> {
+pub(crate) fn remove_dir_if_there(path: &Path) -> io::Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         result => result,
     }
 }
 
-pub fn parent(path: &Path) -> &Path {
+pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// A key, a password or the like, without what editors put around it.
-pub fn read_text(path: &Path) -> Result<String> {
+pub(crate) fn read_text(path: &Path) -> Result<String> {
     let text = fs::read_to_string(path).doing(format_args!("read {}", secret::file_in_message(path)))?;
     Ok(text.trim_start_matches(BOM).trim().to_owned())
 }
 
-pub fn sync_dir(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
 /// Replaces `path` atomically and durably with a file of mode 0600, which comes back open at its end.
-pub fn write_private(path: &Path, content: &[u8]) -> Result<File> {
+pub(crate) fn write_private(path: &Path, content: &[u8]) -> Result<File> {
     let write = || {
         let mut file = NamedTempFile::new_in(parent(path))?;
         file.write_all(content)?;
@@ -67,7 +67,7 @@ pub fn write_private(path: &Path, content: &[u8]) -> Result<File> {
 }
 
 /// Gives a finished temporary file its name, durably.
-pub fn persist(file: NamedTempFile, path: &Path) -> io::Result<File> {
+pub(crate) fn persist(file: NamedTempFile, path: &Path) -> io::Result<File> {
     file.as_file().sync_all()?;
     let file = file.persist(path)?;
     sync_dir(parent(path))?;
@@ -75,7 +75,7 @@ pub fn persist(file: NamedTempFile, path: &Path) -> io::Result<File> {
 }
 
 /// Holds `path` against other processes for as long as the returned file is open.
-pub fn lock(path: &Path) -> Result<File> {
+pub(crate) fn lock(path: &Path) -> Result<File> {
     let file = create_empty(path).doing(format_args!("open {}", path.display()))?;
     match file.try_lock() {
         Ok(()) => Ok(file),

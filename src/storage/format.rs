@@ -2,10 +2,10 @@
 
 use crate::model::{Error, Result};
 
-pub type Hash = [u8; 32];
+pub(crate) type Hash = [u8; 32];
 
 /// Refuses data that a later version of Remit wrote.
-pub fn check_format(what: impl std::fmt::Display, found: u32, supported: u32) -> Result<()> {
+pub(crate) fn check_format(what: impl std::fmt::Display, found: u32, supported: u32) -> Result<()> {
     if found <= supported {
         return Ok(());
     }

@@ -9,13 +9,13 @@ use std::{
 
 use super::{files, log::segment};
 
-pub const REGISTRY: &str = "store";
-pub const LEDGER: &str = "ledger";
-pub const DECISIONS: &str = "decisions";
-pub const AUDIT_INDEX: &str = "audit-index";
-pub const ADMIN_KEY: &str = "admin.key";
+pub(crate) const REGISTRY: &str = "store";
+pub(crate) const LEDGER: &str = "ledger";
+pub(crate) const DECISIONS: &str = "decisions";
+pub(crate) const AUDIT_INDEX: &str = "audit-index";
+pub(crate) const ADMIN_KEY: &str = "admin.key";
 /// An empty file that marks a replica's directory.
-pub const REPLICA: &str = "replica";
+pub(crate) const REPLICA: &str = "replica";
 
 /// Everything that Remit makes in a data directory, as git's patterns.
 const OWN_NAMES: &[&str] = &[
@@ -56,7 +56,7 @@ fn is_neutral(name: &str) -> bool {
 
 /// Closes Remit's files to other users, and has git ignore them. The directory itself is closed only if it holds
 /// nothing else. What cannot be done is logged, since a full disk or a volume's owner must not stop a start.
-pub fn protect(data_dir: &Path) {
+pub(crate) fn protect(data_dir: &Path) {
     if let Err(error) = try_to_protect(data_dir) {
         let path = &*data_dir.to_string_lossy();
         tracing::warn!(path, %error, "cannot keep the data directory from other users and from git");
@@ -108,6 +108,6 @@ fn ignore_in_git(path: &Path, patterns: &[String], is_only_remits: bool) -> io::
     if is_only_remits { files::make_private(path) } else { Ok(()) }
 }
 
-pub fn witness_of(store_dir: &Path) -> PathBuf {
+pub(crate) fn witness_of(store_dir: &Path) -> PathBuf {
     store_dir.with_extension("witness")
 }

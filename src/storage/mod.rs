@@ -1,10 +1,10 @@
 //! What outlives the process: the [`store`] of the registry, the [`ledger`] of state, and the decision [`log`].
 
-pub mod files;
-pub mod format;
-pub mod layout;
-pub mod ledger;
-pub mod log;
-pub mod priority;
-pub mod store;
-pub mod tls;
+pub(crate) mod files;
+pub(crate) mod format;
+pub(crate) mod layout;
+pub(crate) mod ledger;
+pub(crate) mod log;
+pub(crate) mod priority;
+pub(crate) mod store;
+pub(crate) mod tls;

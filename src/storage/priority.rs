@@ -6,7 +6,7 @@ use rustix::process::{getpid, getpriority_process, setpriority_process};
 const NICENESS: i32 = 5;
 
 /// Lowers the calling thread's priority. Only Linux has one for each thread.
-pub fn give_way_to_decisions() {
+pub(crate) fn give_way_to_decisions() {
     if cfg!(target_os = "linux") {
         // Counted from the main thread's, since a thread inherits that of the one that starts it.
         let _ = getpriority_process(Some(getpid())).and_then(|main| setpriority_process(None, main + NICENESS));

@@ -6,17 +6,17 @@ use std::{
     path::PathBuf,
 };
 
-pub const UNIX_PREFIX: &str = "unix:";
+pub(crate) const UNIX_PREFIX: &str = "unix:";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Address {
+pub(crate) enum Address {
     Tcp(SocketAddr),
     Unix(PathBuf),
 }
 
 impl Address {
     /// Reads `host:port` or `unix:PATH`.
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         match unix_path(text) {
             Some(path) => (!path.is_empty()).then(|| Self::Unix(path.into())),
             None => text.to_socket_addrs().ok()?.next().map(Self::Tcp),
@@ -24,7 +24,7 @@ impl Address {
     }
 
     /// Whether traffic to it stays on this machine.
-    pub fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         match self {
             Self::Tcp(address) => address.ip().to_canonical().is_loopback(),
             Self::Unix(_) => true,
@@ -33,12 +33,12 @@ impl Address {
 }
 
 /// The path in `unix:PATH`, or in gRPC's spelling `unix://PATH`.
-pub fn unix_path(text: &str) -> Option<&str> {
+pub(crate) fn unix_path(text: &str) -> Option<&str> {
     text.strip_prefix(UNIX_PREFIX).map(|path| path.strip_prefix("//").unwrap_or(path))
 }
 
 /// Whether a URL's host is this machine by its very name, with no lookup that could lie.
-pub fn is_loopback_host(host: &str) -> bool {
+pub(crate) fn is_loopback_host(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }

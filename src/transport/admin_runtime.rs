@@ -21,14 +21,14 @@ type Piece = Result<Frame<Bytes>, Status>;
 
 /// What becomes of a call's work when its caller goes away.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OnHangUp {
+pub(crate) enum OnHangUp {
     /// It only waits, so it is dropped.
     Stop,
     /// It goes on elsewhere in any case, so it stays in the budget until it is done.
     Finish,
 }
 
-pub async fn run(
+pub(crate) async fn run(
     state: Arc<ServerState>,
     account: Arc<Account>,
     on_hang_up: OnHangUp,

@@ -8,15 +8,15 @@ use crate::{
 };
 
 /// The response metadata that lists the calling key's scopes, so that a gateway can refuse a key that has too many.
-pub const SCOPES_HEADER: &str = "remit-scopes";
-pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
+pub(crate) const SCOPES_HEADER: &str = "remit-scopes";
+pub(crate) const IDEMPOTENCY_KEY: &str = "idempotency-key";
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 256;
 
-pub fn no_key() -> Error {
+pub(crate) fn no_key() -> Error {
     Error::new(ErrorKind::Unauthenticated, "", "send an API key in the header \"authorization: Bearer <key>\"")
 }
 
-pub fn authenticate(control: &Control, headers: &HeaderMap) -> Result<Caller> {
+pub(crate) fn authenticate(control: &Control, headers: &HeaderMap) -> Result<Caller> {
     let header = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
     let (_, secret) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer ")).ok_or_else(no_key)?;
     let mut caller = control.authenticate(secret.trim_ascii())?;
@@ -30,7 +30,7 @@ pub fn authenticate(control: &Control, headers: &HeaderMap) -> Result<Caller> {
 }
 
 /// A request's message, and the caller whom admission found.
-pub fn split<T>(request: tonic::Request<T>) -> Result<(Caller, T)> {
+pub(crate) fn split<T>(request: tonic::Request<T>) -> Result<(Caller, T)> {
     let (_, mut extensions, message) = request.into_parts();
     Ok((extensions.remove().ok_or_else(no_key)?, message))
 }

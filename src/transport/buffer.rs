@@ -4,34 +4,34 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::admission::budget::{Hold, NoRoom};
 
-pub struct Buffer {
+pub(crate) struct Buffer {
     bytes: BytesMut,
     hold: Hold,
 }
 
 impl Buffer {
     #[inline]
-    pub fn new(hold: Hold) -> Self {
+    pub(crate) fn new(hold: Hold) -> Self {
         Self { bytes: BytesMut::new(), hold }
     }
 
     #[inline]
-    pub fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         &mut self.bytes
     }
 
     /// An empty buffer on the same terms.
-    pub fn another(&self) -> Self {
+    pub(crate) fn another(&self) -> Self {
         Self::new(self.hold.another())
     }
 
     /// Room doubles as bytes really arrive, so announcing a large message takes none. It stops doubling at `expected`.
     #[inline]
-    pub fn append(&mut self, data: Bytes, expected: usize) -> Result<(), NoRoom> {
+    pub(crate) fn append(&mut self, data: Bytes, expected: usize) -> Result<(), NoRoom> {
         if self.bytes.is_empty() {
             // This copies nothing when `data` has its memory to itself.
             self.bytes = data.into();
@@ -50,7 +50,7 @@ impl Buffer {
 
     /// Moves past bytes that have been used.
     #[inline]
-    pub fn skip(&mut self, count: usize) {
+    pub(crate) fn skip(&mut self, count: usize) {
         self.bytes.advance(count);
         if self.bytes.is_empty() {
             self.clear();
@@ -59,7 +59,7 @@ impl Buffer {
 
     /// Takes up to `most` bytes from the front.
     #[inline]
-    pub fn take(&mut self, most: usize) -> Bytes {
+    pub(crate) fn take(&mut self, most: usize) -> Bytes {
         if self.bytes.len() > most {
             return self.bytes.split_to(most).freeze();
         }
@@ -67,12 +67,12 @@ impl Buffer {
         std::mem::take(&mut self.bytes).freeze()
     }
 
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.bytes = BytesMut::new();
         self.hold.release();
     }
 
-    pub fn into_parts(self) -> (Bytes, Hold) {
+    pub(crate) fn into_parts(self) -> (Bytes, Hold) {
         (self.bytes.freeze(), self.hold)
     }
 }

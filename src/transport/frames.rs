@@ -20,15 +20,15 @@ use super::{
     buffer::Buffer,
 };
 
-pub const ENCODING_HEADER: http::HeaderName = http::HeaderName::from_static("grpc-encoding");
+pub(crate) const ENCODING_HEADER: http::HeaderName = http::HeaderName::from_static("grpc-encoding");
 /// A flag for compression, and a length.
-pub const HEADER_BYTES: usize = 5;
+pub(crate) const HEADER_BYTES: usize = 5;
 /// The most that is gathered for one batch, and so decided without giving other connections a turn.
 const BATCH_BYTES: usize = 64 << 10;
 
 /// Appends one message, which `encode` writes.
 #[inline]
-pub fn push(out: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>)) {
+pub(crate) fn push(out: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
     out.extend_from_slice(&[0; HEADER_BYTES]);
     encode(out);
@@ -39,17 +39,17 @@ pub fn push(out: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>)) {
 }
 
 /// A piece of a response: some framed messages, or its end.
-pub type Piece = Result<Bytes, Status>;
+pub(crate) type Piece = Result<Bytes, Status>;
 
 /// Framed messages that count against the budget until they have been sent.
 #[inline]
-pub fn counted(account: &Arc<Account>, framed: Vec<u8>) -> Piece {
+pub(crate) fn counted(account: &Arc<Account>, framed: Vec<u8>) -> Piece {
     let size = framed.capacity();
     Ok(account.count_reply(framed.into(), size)?)
 }
 
 /// `pieces` must end with a status.
-pub fn response(pieces: impl Stream<Item = Piece> + Send + 'static) -> Response {
+pub(crate) fn response(pieces: impl Stream<Item = Piece> + Send + 'static) -> Response {
     let frames = pieces.map(|piece| match piece {
         Ok(messages) => Ok(Frame::data(messages)),
         Err(status) if status.code() == Code::Ok => {
@@ -65,7 +65,7 @@ pub fn response(pieces: impl Stream<Item = Piece> + Send + 'static) -> Response 
     response
 }
 
-pub fn single(framed: Bytes) -> Response {
+pub(crate) fn single(framed: Bytes) -> Response {
     response(stream::iter([Ok(framed), Err(Status::ok(""))]))
 }
 
@@ -90,7 +90,7 @@ enum Encoding {
 }
 
 /// The messages of a request.
-pub struct Messages {
+pub(crate) struct Messages {
     body: Option<Body>,
     arrived: Buffer,
     /// The next message, if it came compressed. It is framed again, as if it had not been.
@@ -101,7 +101,7 @@ pub struct Messages {
 
 impl Messages {
     #[inline]
-    pub fn new(headers: &HeaderMap, body: Body, ticket: &Ticket) -> Self {
+    pub(crate) fn new(headers: &HeaderMap, body: Body, ticket: &Ticket) -> Self {
         let encoding = match headers.get(ENCODING_HEADER).map(HeaderValue::as_bytes) {
             Some(b"gzip") => Encoding::Gzip,
             Some(b"deflate") => Encoding::Deflate,
@@ -113,7 +113,7 @@ impl Messages {
 
     /// The next message, if all of it is ready.
     #[inline]
-    pub fn peek(&self) -> Option<&[u8]> {
+    pub(crate) fn peek(&self) -> Option<&[u8]> {
         if let Some(decompressed) = &self.decompressed {
             return decompressed.bytes().get(HEADER_BYTES..);
         }
@@ -123,19 +123,19 @@ impl Messages {
 
     /// Moves past a message of this size, which [`Self::peek`] has just given.
     #[inline]
-    pub fn skip(&mut self, size: usize) {
+    pub(crate) fn skip(&mut self, size: usize) {
         if self.decompressed.take().is_none() {
             self.arrived.skip(HEADER_BYTES + size);
         }
     }
 
-    pub fn buffered_bytes(&self) -> usize {
+    pub(crate) fn buffered_bytes(&self) -> usize {
         self.arrived.bytes().len()
     }
 
     /// Waits for a message, and gathers those that have come with it. False at the end of the request.
     /// Nothing is lost if this is cancelled.
-    pub async fn fill(&mut self) -> Result<bool, Status> {
+    pub(crate) async fn fill(&mut self) -> Result<bool, Status> {
         while self.peek().is_none() {
             if let Some((header, rest)) = split_header(self.arrived.bytes()) {
                 if header.length > self.max_bytes {
@@ -162,7 +162,7 @@ impl Messages {
     }
 
     /// The message of a unary call.
-    pub async fn only(&mut self) -> Result<&[u8], Status> {
+    pub(crate) async fn only(&mut self) -> Result<&[u8], Status> {
         let not_one = || Status::internal("a unary call takes one message");
         self.fill().await?;
         let size = self.peek().ok_or_else(not_one)?.len();
@@ -172,13 +172,13 @@ impl Messages {
     }
 
     /// The message of a unary call, uncompressed and in its frame, with the hold that counts it.
-    pub async fn into_only_frame(mut self) -> Result<(Bytes, Hold), Status> {
+    pub(crate) async fn into_only_frame(mut self) -> Result<(Bytes, Hold), Status> {
         self.only().await?;
         Ok(self.decompressed.map_or(self.arrived, |decompressed| *decompressed).into_parts())
     }
 
     /// A body of the same messages, none of them compressed or over the limit.
-    pub fn into_plain_body(self) -> Body {
+    pub(crate) fn into_plain_body(self) -> Body {
         Body::new(StreamBody::new(stream::try_unfold(self, async |mut messages| {
             messages.fill().await?;
             let Some(message) = messages.peek() else { return Ok::<_, Status>(None) };

@@ -7,7 +7,7 @@ use tonic::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Raw;
+pub(crate) struct Raw;
 
 impl Codec for Raw {
     type Encode = Bytes;

@@ -17,11 +17,11 @@ use crate::{
 /// Requests that were on their way when draining began still get their answers.
 const DRAIN_GRACE: Duration = Duration::from_millis(250);
 /// The admin runtime's threads for work that blocks.
-pub const BLOCKING_THREADS: usize = 16;
+pub(crate) const BLOCKING_THREADS: usize = 16;
 /// Reads leave some of those threads free, since a write may need one.
 const READING_THREADS: usize = BLOCKING_THREADS - 4;
 
-pub struct ServerState {
+pub(crate) struct ServerState {
     pub control: Control,
     pub admission: Admission,
     pub watchers: Arc<Watchers>,
@@ -34,7 +34,7 @@ pub struct ServerState {
 
 impl ServerState {
     /// Call this on the admin runtime.
-    pub fn new(control: Control, limits: Limits, traces: Option<Traces>) -> Self {
+    pub(crate) fn new(control: Control, limits: Limits, traces: Option<Traces>) -> Self {
         Self {
             control,
             admission: Admission::new(limits),
@@ -47,13 +47,13 @@ impl ServerState {
     }
 
     /// Finishes when open streams should end.
-    pub async fn drained(self: Arc<Self>) {
+    pub(crate) async fn drained(self: Arc<Self>) {
         self.draining.cancelled().await;
         tokio::time::sleep(DRAIN_GRACE).await;
     }
 
     /// Runs a read where it may take its time.
-    pub async fn blocking<T: Send + 'static>(
+    pub(crate) async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,
         read: impl FnOnce(&Control) -> Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -21,7 +21,7 @@ const CODES: [(ErrorKind, Code); 9] = [
     (ErrorKind::Unavailable, Code::Unavailable),
 ];
 
-pub fn shutting_down() -> Status {
+pub(crate) fn shutting_down() -> Status {
     Status::unavailable("Remit is shutting down; connect again")
 }
 

@@ -25,17 +25,17 @@ use crate::{
     model::{Error, Result, error::Doing, names::ids::MAX_NAME_BYTES, text::clip},
 };
 
-pub const TRACEPARENT: &str = "traceparent";
+pub(crate) const TRACEPARENT: &str = "traceparent";
 
 #[derive(Clone)]
-pub struct Traces {
+pub(crate) struct Traces {
     provider: SdkTracerProvider,
     tracer: SdkTracer,
 }
 
 impl Traces {
     /// Sends to `endpoint`, or else to the collector that the standard variables name, unless they turn traces off.
-    pub fn configured(endpoint: Option<&http::Uri>) -> Result<Option<Self>> {
+    pub(crate) fn configured(endpoint: Option<&http::Uri>) -> Result<Option<Self>> {
         let is_set_to = |name, value| variable(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
         if is_set_to("OTEL_SDK_DISABLED", "true") || is_set_to("OTEL_TRACES_EXPORTER", "none") {
             return Ok(None);
@@ -69,7 +69,7 @@ impl Traces {
         Self::start(&url.parse().doing("read OTEL_EXPORTER_OTLP_ENDPOINT")?).map(Some)
     }
 
-    pub fn start(endpoint: &http::Uri) -> Result<Self> {
+    pub(crate) fn start(endpoint: &http::Uri) -> Result<Self> {
         let mut exporter = SpanExporter::builder().with_tonic().with_endpoint(endpoint.to_string());
         if endpoint.scheme_str() == Some("https") {
             exporter = exporter.with_tls_config(tls()?);
@@ -82,7 +82,7 @@ impl Traces {
     }
 
     /// The span of a call other than a decision. It ends when dropped.
-    pub fn call(&self, request: &Request) -> Option<Span> {
+    pub(crate) fn call(&self, request: &Request) -> Option<Span> {
         let parent = sampled(request.headers().get(TRACEPARENT)?.to_str().ok()?)?;
         // A REST path holds names, and the method that it leads to gets a span anyway.
         let name = request.uri().path().strip_prefix('/').filter(|name| name.starts_with("remit.v1."))?;
@@ -90,7 +90,7 @@ impl Traces {
         Some(self.tracer.build_with_context(span, &parent))
     }
 
-    pub fn flush(&self) {
+    pub(crate) fn flush(&self) {
         self.provider.shutdown().unwrap_or_else(|error| tracing::warn!(%error, "some spans were not sent"));
     }
 }

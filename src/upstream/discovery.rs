@@ -23,16 +23,16 @@ use crate::{
 const MAX_PAGES: usize = 1000;
 const GOODBYE: Duration = Duration::from_secs(1);
 /// What the 2026 revision puts in the `_meta` of every request, in place of a session.
-pub const CLIENT_META: [&str; 3] = [
+pub(crate) const CLIENT_META: [&str; 3] = [
     "io.modelcontextprotocol/protocolVersion",
     "io.modelcontextprotocol/clientInfo",
     "io.modelcontextprotocol/clientCapabilities",
 ];
 /// Starts the ids of our own requests. It is random, so that no client that shares the server can use one.
-pub static OWN_ID: LazyLock<String> = LazyLock::new(|| format!("remit-{:016x}-", rand::random::<u64>()));
+pub(crate) static OWN_ID: LazyLock<String> = LazyLock::new(|| format!("remit-{:016x}-", rand::random::<u64>()));
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Protocol {
+pub(crate) enum Protocol {
     #[value(name = "2025-11-25")]
     Sessions,
     #[value(name = "2026-07-28")]
@@ -52,7 +52,7 @@ async fn call(peer: &mut impl Peer, method: &str, params: Value) -> Result<Strin
 }
 
 /// The definitions on every page. `params` go with each request.
-pub async fn list_tools(peer: &mut impl Peer, mut params: Map<String, Value>) -> Result<Vec<String>> {
+pub(crate) async fn list_tools(peer: &mut impl Peer, mut params: Map<String, Value>) -> Result<Vec<String>> {
     let (mut definitions, mut cursors, mut bytes) = (Vec::new(), HashSet::default(), 0);
     let fault = |what: &str| Error::unavailable(format!("the MCP server's list of tools {what}"));
     for _ in 0..MAX_PAGES {
@@ -100,14 +100,14 @@ async fn greet(peer: &mut impl Peer, protocol: Protocol) -> Result<(String, Map<
 }
 
 /// How to discover.
-pub struct Discovery {
+pub(crate) struct Discovery {
     /// `None` tries the revision that most clients use, and then the newer one.
     pub protocol: Option<Protocol>,
     pub timeout: Duration,
 }
 
 impl Discovery {
-    pub async fn of_command(&self, launch: &Launch) -> Result<Vec<String>> {
+    pub(crate) async fn of_command(&self, launch: &Launch) -> Result<Vec<String>> {
         let (mut process, stdin, stdout) = Process::start(launch)?;
         let found = self.ask(&mut StdioPeer { stdin, stdout }).await;
         let _ = timeout(GOODBYE, process.wait()).await;
@@ -115,7 +115,7 @@ impl Discovery {
         found
     }
 
-    pub async fn of_url(&self, endpoint: Endpoint, headers: HeaderMap) -> Result<Vec<String>> {
+    pub(crate) async fn of_url(&self, endpoint: Endpoint, headers: HeaderMap) -> Result<Vec<String>> {
         let mut peer = HttpPeer::new(endpoint, headers);
         let found = self.ask(&mut peer).await;
         let _ = timeout(GOODBYE, peer.close()).await;

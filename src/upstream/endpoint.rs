@@ -25,11 +25,11 @@ use crate::{
     },
 };
 
-pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// A server's URL.
 #[derive(Clone)]
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     client: HttpClient,
     url: Uri,
     in_url: HandedOut,
@@ -37,7 +37,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// `url` may refer to variables.
-    pub fn new(flag: &str, url: &str, environment: &mut Environment) -> Result<Self> {
+    pub(crate) fn new(flag: &str, url: &str, environment: &mut Environment) -> Result<Self> {
         let url = environment.expand(flag, url)?;
         let is_web = |url: &Uri| {
             matches!(url.scheme_str(), Some("http" | "https"))
@@ -48,12 +48,12 @@ impl Endpoint {
         Ok(Self { url, client: http_client::new(), in_url: environment.handed_out().clone() })
     }
 
-    pub fn is_plaintext_beyond_loopback(&self) -> bool {
+    pub(crate) fn is_plaintext_beyond_loopback(&self) -> bool {
         self.url.scheme_str() != Some("https") && !self.url.host().is_some_and(is_loopback_host)
     }
 
     /// An error page without the URL's secrets, since many quote the URL that was asked for.
-    pub fn without_secrets(&self, page: &str) -> String {
+    pub(crate) fn without_secrets(&self, page: &str) -> String {
         let mut page = self.in_url.hide(page);
         // The gateway's URL is not stored, so it may spell a secret out.
         for spelled_out in secret::all_in(&self.url.to_string()) {
@@ -63,7 +63,7 @@ impl Endpoint {
     }
 
     /// The reply is neither compressed nor a redirect, which would lead a client around the gateway.
-    pub async fn send(&self, method: Method, mut headers: HeaderMap, body: Bytes) -> Result<Response<Incoming>> {
+    pub(crate) async fn send(&self, method: Method, mut headers: HeaderMap, body: Bytes) -> Result<Response<Incoming>> {
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         if !body.is_empty() {
             headers.insert(CONTENT_TYPE, JSON);
@@ -92,7 +92,7 @@ pub async fn read_text(body: Incoming) -> Result<String> {
     }
 }
 
-pub struct HttpPeer {
+pub(crate) struct HttpPeer {
     endpoint: Endpoint,
     headers: HeaderMap,
     /// The head of the latest reply that was an HTTP error.
@@ -100,13 +100,13 @@ pub struct HttpPeer {
 }
 
 impl HttpPeer {
-    pub fn new(endpoint: Endpoint, mut headers: HeaderMap) -> Self {
+    pub(crate) fn new(endpoint: Endpoint, mut headers: HeaderMap) -> Self {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         Self { endpoint, headers, rejection: None }
     }
 
     /// Ends the session, if there is one. A server need not allow that.
-    pub async fn close(self) {
+    pub(crate) async fn close(self) {
         if self.headers.contains_key(SESSION_HEADER) {
             let _ = self.endpoint.send(Method::DELETE, self.headers, Bytes::new()).await;
         }

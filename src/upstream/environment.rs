@@ -44,7 +44,7 @@ const MIN_UNMISTAKABLE_BYTES: usize = 12;
 
 /// Which variables a command gets beside the minimal ones.
 #[derive(Clone, Copy)]
-pub enum Passed<'a> {
+pub(crate) enum Passed<'a> {
     Named(&'a [String]),
     /// These, and every other that holds no secret. A client's `READ_ONLY=true` must not get lost on its way.
     SettingsAnd(&'a [String]),
@@ -52,7 +52,7 @@ pub enum Passed<'a> {
 }
 
 /// A command that is ready to run.
-pub struct Launch {
+pub(crate) struct Launch {
     /// The program as it was written, for messages.
     pub label: String,
     pub program: String,
@@ -62,18 +62,18 @@ pub struct Launch {
     pub withheld: Vec<String>,
 }
 
-pub struct Environment {
+pub(crate) struct Environment {
     api_key: String,
     handed_out: HandedOut,
 }
 
 /// The values that a server has been given, by their variables. What it says may quote them.
 #[derive(Clone, Default)]
-pub struct HandedOut(BTreeMap<String, String>);
+pub(crate) struct HandedOut(BTreeMap<String, String>);
 
 impl HandedOut {
     /// `text` with a reference in the place of each value.
-    pub fn hide(&self, text: &str) -> String {
+    pub(crate) fn hide(&self, text: &str) -> String {
         let mut hidden = text.to_owned();
         for (name, value) in self.0.iter().filter(|(_, value)| value.len() >= MIN_HIDDEN_BYTES) {
             hidden = hidden.replace(value, &format!("${{{name}}}"));
@@ -82,7 +82,7 @@ impl HandedOut {
     }
 
     /// The name of a variable that holds a secret, and whose value `text` quotes.
-    pub fn secret_in(&self, text: &str) -> Option<&str> {
+    pub(crate) fn secret_in(&self, text: &str) -> Option<&str> {
         let is_quoted = |(name, value): &(&String, &String)| {
             value.len() >= MIN_UNMISTAKABLE_BYTES && text.contains(*value) && secret::is_in(&format!("{name}={value}"))
         };
@@ -104,12 +104,12 @@ fn is_setting(name: &str, value: &OsStr) -> bool {
 
 impl Environment {
     /// `api_key` is the secret of the key that this process calls Remit with.
-    pub fn new(api_key: String) -> Self {
+    pub(crate) fn new(api_key: String) -> Self {
         Self { api_key, handed_out: HandedOut::default() }
     }
 
     /// The value of a variable that the flag or field `place` names.
-    pub fn value(&mut self, place: &str, name: &str) -> Result<String> {
+    pub(crate) fn value(&mut self, place: &str, name: &str) -> Result<String> {
         let fault = |message: String| Error::invalid(place, message);
         reference::check_name(name).map_err(fault)?;
         let value = env::var(name).map_err(|_| fault(format!("the environment variable {name} is not set")))?;
@@ -121,11 +121,11 @@ impl Environment {
     }
 
     /// `text` with the value of each `${NAME}` in its place.
-    pub fn expand(&mut self, place: &str, text: &str) -> Result<String> {
+    pub(crate) fn expand(&mut self, place: &str, text: &str) -> Result<String> {
         reference::expand(text, |name| self.value(place, name))
     }
 
-    pub fn launch(&mut self, command: &[String], passed: Passed<'_>) -> Result<Launch> {
+    pub(crate) fn launch(&mut self, command: &[String], passed: Passed<'_>) -> Result<Launch> {
         let (label, arguments) = command.split_first().ok_or_else(|| Error::invalid("command", "is empty"))?;
         let program = self.expand("command", label)?;
         let arguments = arguments.iter().map(|word| self.expand("command", word)).collect::<Result<_>>()?;
@@ -157,7 +157,7 @@ impl Environment {
         Ok(Launch { label: label.clone(), program, arguments, variables, withheld })
     }
 
-    pub fn handed_out(&self) -> &HandedOut {
+    pub(crate) fn handed_out(&self) -> &HandedOut {
         &self.handed_out
     }
 }

@@ -1,18 +1,18 @@
 //! Being the client of an MCP server, for discovery and for the gateway.
 
-pub mod discovery;
-pub mod endpoint;
-pub mod environment;
-pub mod peer;
-pub mod process;
-pub mod sse;
-pub mod stdio;
+pub(crate) mod discovery;
+pub(crate) mod endpoint;
+pub(crate) mod environment;
+pub(crate) mod peer;
+pub(crate) mod process;
+pub(crate) mod sse;
+pub(crate) mod stdio;
 
 use crate::model::Error;
 
 /// The most that is read of one message from a server, or of all the pages of its tools.
-pub const MAX_REPLY_BYTES: usize = 64 << 20;
+pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
 
-pub fn too_large() -> Error {
+pub(crate) fn too_large() -> Error {
     Error::unavailable(format!("the MCP server's answer is over the limit of {} MiB", MAX_REPLY_BYTES >> 20))
 }

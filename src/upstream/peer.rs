@@ -5,7 +5,7 @@ use crate::{formats::mcp::object::Object, model::Result};
 const METHOD_NOT_FOUND: i32 = -32601;
 
 /// A server, over some transport.
-pub trait Peer: Send {
+pub(crate) trait Peer: Send {
     /// Sends a request, and returns the text of its response.
     fn request(&mut self, id: &str, method: &str, message: String) -> impl Future<Output = Result<String>> + Send;
 
@@ -17,7 +17,7 @@ pub trait Peer: Send {
 }
 
 /// A message that comes while we wait for a response.
-pub enum Interim {
+pub(crate) enum Interim {
     Answer,
     /// A request of the server's, which may hold its response back until it gets this.
     Question {
@@ -27,7 +27,7 @@ pub enum Interim {
 }
 
 impl Interim {
-    pub fn read(text: &str, awaited: &str) -> Self {
+    pub(crate) fn read(text: &str, awaited: &str) -> Self {
         let message = Object::parse(text).unwrap_or_default();
         let answer = |id, outcome| Self::Question { answer: format!(r#"{{"jsonrpc":"2.0","id":{id},{outcome}}}"#) };
         match (message.raw("id"), message.text("method").as_deref()) {

@@ -22,7 +22,7 @@ const WATCHDOG: &str = "trap '' TERM; read -r _; kill -s TERM 0; sleep 1; kill -
 
 /// A server's process. It leads a group of its own, since `npx` and shells start the real server as their child.
 /// Dropping it kills that group.
-pub struct Process {
+pub(crate) struct Process {
     child: Child,
     group: Option<Pid>,
     /// An error where there is no `/bin/sh`, as in some containers.
@@ -40,7 +40,7 @@ fn start_watchdog(group: Pid) -> io::Result<Child> {
 
 impl Process {
     /// Starts a server that shares our stderr.
-    pub fn start(launch: &Launch) -> Result<(Self, ChildStdin, Lines<ChildStdout>)> {
+    pub(crate) fn start(launch: &Launch) -> Result<(Self, ChildStdin, Lines<ChildStdout>)> {
         // Otherwise the child could read our environment in /proc, as our own user.
         #[cfg(target_os = "linux")]
         rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)
@@ -58,16 +58,16 @@ impl Process {
     }
 
     /// Why the server would outlive a SIGKILL of this process, if it would.
-    pub fn watchdog_fault(&self) -> Option<&io::Error> {
+    pub(crate) fn watchdog_fault(&self) -> Option<&io::Error> {
         self.watchdog.as_ref().err()
     }
 
-    pub async fn wait(&mut self) -> Option<ExitStatus> {
+    pub(crate) async fn wait(&mut self) -> Option<ExitStatus> {
         self.child.wait().await.ok()
     }
 
     /// SIGTERM, and soon after SIGKILL.
-    pub async fn end(mut self) {
+    pub(crate) async fn end(mut self) {
         for signal in [Signal::TERM, Signal::KILL] {
             self.signal(signal);
             let _ = timeout(TERM_GRACE, self.child.wait()).await;

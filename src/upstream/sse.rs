@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use super::MAX_REPLY_BYTES;
 use crate::model::{Result, error::Doing};
 
-pub const MEDIA_TYPE: &str = "text/event-stream";
+pub(crate) const MEDIA_TYPE: &str = "text/event-stream";
 
 pub fn is_event_stream(headers: &HeaderMap) -> bool {
     let media_type = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());

@@ -12,24 +12,24 @@ use crate::model::{Error, Result, error::Doing};
 
 const READ_BYTES: usize = 64 << 10;
 
-pub enum Line {
+pub(crate) enum Line {
     /// Without its line ending.
     Whole(Vec<u8>),
     TooLong,
 }
 
-pub struct Lines<R> {
+pub(crate) struct Lines<R> {
     reader: BufReader<R>,
     max_bytes: usize,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
-    pub fn new(reader: R, max_bytes: usize) -> Self {
+    pub(crate) fn new(reader: R, max_bytes: usize) -> Self {
         Self { reader: BufReader::with_capacity(READ_BYTES, reader), max_bytes }
     }
 
     /// The next line that is not blank. `None` once the other end is gone.
-    pub async fn read(&mut self) -> Option<Line> {
+    pub(crate) async fn read(&mut self) -> Option<Line> {
         let mut is_too_long = false;
         loop {
             let mut line = Vec::new();
@@ -49,14 +49,14 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     }
 }
 
-pub async fn write_line(writer: &mut (impl AsyncWrite + Unpin), mut line: Vec<u8>) -> io::Result<()> {
+pub(crate) async fn write_line(writer: &mut (impl AsyncWrite + Unpin), mut line: Vec<u8>) -> io::Result<()> {
     line.push(b'\n');
     writer.write_all(&line).await?;
     writer.flush().await
 }
 
 /// A child that nobody else talks to.
-pub struct StdioPeer {
+pub(crate) struct StdioPeer {
     pub stdin: ChildStdin,
     pub stdout: Lines<ChildStdout>,
 }

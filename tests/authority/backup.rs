@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use http_body_util::BodyExt;
-use remit::model::names::scope::Scope;
+use remit::internals::model::Scope;
 use serde_json::json;
 use tonic::Code;
 

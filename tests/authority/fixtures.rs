@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ed25519_dalek::SigningKey;
-use remit::model::{keys, names::scope::Scope};
+use remit::internals::model::{Scope, keys};
 use serde_json::{Value, json};
 
 use crate::support::{Api, Server, shop};

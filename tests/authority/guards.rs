@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use remit::{
-    listeners::rest::routes::ROUTES,
-    model::names::scope::Scope::{self, *},
+use remit::internals::{
+    listeners::ROUTES,
+    model::Scope::{self, *},
     transport::json_call,
 };
 use serde_json::{Value, json};

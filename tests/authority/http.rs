@@ -5,7 +5,7 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::TokioIo;
-use remit::{formats::json::read, transport::json_call};
+use remit::internals::{formats::read, transport::json_call};
 use serde_json::Value;
 use tokio::{
     io::{AsyncRead, AsyncWrite},

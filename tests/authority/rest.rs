@@ -1,6 +1,6 @@
 //! REST, and its description.
 
-use remit::listeners::rest::routes::ROUTES;
+use remit::internals::listeners::ROUTES;
 use serde_json::{Value, json};
 
 use crate::{

@@ -7,7 +7,10 @@ use base64::{
     prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD},
 };
 use prost::Message;
-use remit::{control::lifecycle::backup::format, listeners::rest::routes::ROUTES, pb};
+use remit::{
+    internals::{control::format, listeners::ROUTES},
+    pb,
+};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 

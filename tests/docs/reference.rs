@@ -6,8 +6,10 @@ use prost::Message;
 use prost_types::{DescriptorProto, EnumDescriptorProto, FileDescriptorSet};
 use remit::{
     BundleFiles, MAX_BUNDLE_BYTES, Settings,
-    model::{condition::comparison::Operator, names::scope::Scope, schema::DESCRIPTORS},
-    server::settings::DEFAULTS,
+    internals::{
+        model::{DESCRIPTORS, Operator, Scope},
+        server::DEFAULTS,
+    },
 };
 use serde_json::{Value, json};
 

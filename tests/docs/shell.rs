@@ -13,7 +13,7 @@ use std::{
 };
 
 use regex_automata::meta::Regex;
-use remit::server::settings::DEFAULTS;
+use remit::internals::server::DEFAULTS;
 use tempfile::TempDir;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use remit::storage::store::{Commit, Store, sled::SledStore};
+use remit::internals::storage::{Commit, SledStore, Store};
 use serde_json::json;
 
 use crate::{

@@ -5,10 +5,7 @@ use std::{collections::BTreeMap, fs::File, path::Path, sync::LazyLock};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use remit::{
     ErrorKind,
-    storage::store::{
-        Commit, Head, Record, Store,
-        sled::{Kept, Salvage, SledStore},
-    },
+    internals::storage::{Commit, Head, Kept, Record, Salvage, SledStore, Store},
 };
 use tempfile::TempDir;
 

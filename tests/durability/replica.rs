@@ -9,15 +9,12 @@ use std::{
 use prost::Message;
 use remit::{
     Error, ErrorKind, Result, Settings,
-    control::{
-        Caller, Control,
-        decide::observe::Observer,
-        lifecycle::{loss, open::Parts, upkeep},
-        registry::Registry,
+    internals::{
+        control::{Caller, Control, Observer, Parts, Registry, loss, upkeep},
+        engine::Spent,
+        storage::{Build, Commit, Delta, Head, Record, Store, Stores},
     },
-    engine::state::Spent,
     pb,
-    storage::store::{Build, Commit, Delta, Head, Record, Store, Stores},
 };
 use tempfile::TempDir;
 

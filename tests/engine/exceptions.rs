@@ -2,9 +2,11 @@
 
 use remit::{
     Snapshot,
-    engine::registry::compiled::api_key::ApiKey,
+    internals::{
+        engine::ApiKey,
+        policy::{Transaction, entries},
+    },
     pb::{self, Code},
-    policy::{operations::entries, transaction::Transaction},
 };
 use serde_json::{Value, json};
 

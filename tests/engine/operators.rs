@@ -150,7 +150,7 @@ fn registry_fields_are_never_unknown() {
 fn time_is_read_in_the_configured_zone() {
     let when = group("and", &[test("time.hour", "eq", json!(1)), test("time.weekday", "eq", json!("tue"))]);
     let settings = Settings { time_zone: Some(jiff::tz::TimeZone::fixed(jiff::tz::offset(2))), ..Settings::default() };
-    let compiled = remit::policy::bundle::compile(from_json(&blocking(&when)), settings, NOW).unwrap();
+    let compiled = remit::internals::policy::compile(from_json(&blocking(&when)), settings, NOW).unwrap();
     assert_eq!(truth_in(&compiled.snapshot, &refund("{}")), YES);
 }
 

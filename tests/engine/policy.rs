@@ -1,6 +1,6 @@
 //! A small policy to try rules in.
 
-use remit::{Call, Settings, Snapshot, model::time::Millis, pb::Code, policy::transaction::Outcome};
+use remit::{Call, Millis, Settings, Snapshot, internals::policy::Outcome, pb::Code};
 use serde_json::{Value, json};
 
 use crate::support::from_json;
@@ -27,7 +27,7 @@ pub fn shop(rules: Value) -> Value {
 }
 
 pub fn compile(bundle: &Value) -> remit::Result<Outcome> {
-    remit::policy::bundle::compile(from_json(bundle), Settings::default(), NOW)
+    remit::internals::policy::compile(from_json(bundle), Settings::default(), NOW)
 }
 
 pub fn test(field: &str, operator: &str, value: Value) -> Value {
@@ -53,7 +53,7 @@ pub fn refund(arguments: &str) -> Call<'_> {
 
 /// What the condition of a lone BLOCK rule came to.
 pub fn truth_in(snapshot: &Snapshot, call: &Call) -> Truth {
-    let answer = remit::engine::decide::pipeline::decide_with(snapshot, call, NOW, &mut Default::default()).answer;
+    let answer = remit::decide_with(snapshot, call, NOW, &mut Default::default()).answer;
     match answer.code {
         Code::PolicyBlocked => YES,
         Code::Allowed => NO,

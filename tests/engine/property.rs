@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use remit::{
     Call, Snapshot,
-    engine::registry::compiled::api_key::ApiKey,
+    internals::{
+        engine::ApiKey,
+        policy::{Transaction, entries},
+    },
     pb,
-    policy::{operations::entries, transaction::Transaction},
 };
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! What is refused, or warned of, when it is written.
 
-use remit::{ErrorKind, Settings, formats::json::read, pb};
+use remit::{ErrorKind, Settings, internals::formats::read, pb};
 use serde_json::{Value, json};
 
 use crate::{
@@ -87,7 +87,7 @@ fn a_double_that_may_have_lost_digits() {
     let compile_with = |number: f64| {
         let mut bundle: pb::Bundle = from_json(&blocking(&test("arguments.x", "eq", json!(1))));
         bundle.rules[0].when.as_mut().unwrap().value = Some(number.into());
-        remit::policy::bundle::compile(bundle, Settings::default(), NOW).map(drop)
+        remit::internals::policy::compile(bundle, Settings::default(), NOW).map(drop)
     };
     assert_eq!(compile_with(2f64.powi(53) - 1.0), Ok(()));
     for number in [2f64.powi(53), -(2f64.powi(53))] {

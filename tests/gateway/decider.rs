@@ -6,7 +6,7 @@ use ed25519_dalek::SigningKey;
 use futures_util::future::join_all;
 use remit::{
     client::{Decider, Identity, Options},
-    model::keys::public_key_text,
+    internals::model::public_key_text,
     pb::{Code, DecideRequest, Decision},
 };
 use serde_json::json;

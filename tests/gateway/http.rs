@@ -1,6 +1,6 @@
 //! The gateway over Streamable HTTP.
 
-use remit::upstream::sse::Events;
+use remit::internals::upstream::Events;
 use serde_json::json;
 
 use crate::{

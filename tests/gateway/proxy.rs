@@ -5,12 +5,9 @@ use std::{fs, path::PathBuf, process::Stdio};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, Request, Response};
 use hyper::body::Incoming;
-use remit::{
+use remit::internals::{
     transport::http_client,
-    upstream::{
-        endpoint::read_text,
-        sse::{Events, is_event_stream},
-    },
+    upstream::{Events, is_event_stream, read_text},
 };
 use serde_json::{Value, json};
 use tokio::{

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use prost::Message;
-use remit::{pb, upstream::endpoint::read_text};
+use remit::{internals::upstream::read_text, pb};
 use serde_json::{Value, json};
 
 use crate::{

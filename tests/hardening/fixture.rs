@@ -91,7 +91,7 @@ async fn write_the_fixture() {
         ],
         "agents": [{
             "name": "clerk", "system_prompt": "Longer than one chunk. ".repeat(200), "require_passport": true,
-            "public_key": remit::model::keys::public_key_text(&key.verifying_key()),
+            "public_key": remit::internals::model::public_key_text(&key.verifying_key()),
             "capabilities": [{"ref": "money.send", "config": {"account": 18014398509481985u64}}, "mcp:files"],
             "tools": ["pay", "mcp_files__read"],
         }],

@@ -88,8 +88,8 @@ async fn a_call_without_its_scope_is_refused_before_any_body_is_sent() {
     let scene = Scene::new(&[], "decide").await;
     let raw = scene.connect().await;
     let unused = scene.server.admin().with_scopes(&["metrics:read"]).await.secret;
-    for method in remit::transport::json_call::all() {
-        let call = raw.open(&remit::transport::json_call::path(&method), Some(&unused), &[]).await;
+    for method in remit::internals::transport::all() {
+        let call = raw.open(&remit::internals::transport::path(&method), Some(&unused), &[]).await;
         assert_refused(call.finish().await, Code::PermissionDenied, &["scope"]);
     }
     assert_refused(raw.call(APPLY, &scene.key, &[], hollow_bundle()).await, Code::PermissionDenied, &["policy:manage"]);

@@ -1,14 +1,13 @@
 //! A registry to write rules against, with no server.
 
 use remit::{
-    Settings, Snapshot,
-    engine::registry::compiled::api_key::ApiKey,
-    model::{Problem, Report, time::Millis},
-    pb,
-    policy::{
-        bundle,
-        transaction::{Outcome, Transaction},
+    Millis, Problem, Settings, Snapshot,
+    internals::{
+        engine::ApiKey,
+        model::Report,
+        policy::{Outcome, Transaction, bundle},
     },
+    pb,
 };
 use serde_json::{Value, json};
 

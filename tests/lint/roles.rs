@@ -1,6 +1,6 @@
 //! The same mistakes in limits, delegations and exceptions.
 
-use remit::{Settings, pb, policy::bundle};
+use remit::{Settings, internals::policy::bundle, pb};
 use serde_json::{Value, json};
 
 use crate::{

@@ -1,8 +1,9 @@
 //! A rule that an earlier release accepted stays in force, and stands in nobody's way.
 
 use remit::{
-    Call, pb,
-    policy::{bundle, lint},
+    Call,
+    internals::policy::{bundle, lint},
+    pb,
 };
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Which proxies may ask, and that every fault is a denial.
 
 use rcgen::SanType;
-use remit::listeners::envoy::pb::{CheckRequest, Peer};
+use remit::internals::listeners::envoy::{CheckRequest, Peer};
 use serde_json::json;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use prost_reflect::{DeserializeOptions, DynamicMessage};
-use remit::{listeners::envoy::pb::CheckRequest, model::schema};
+use remit::internals::{listeners::envoy::CheckRequest, model::schema};
 use serde_json::json;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use remit::listeners::envoy::pb::{
+use remit::internals::listeners::envoy::{
     AttributeContext, CheckRequest, CheckResponse, HeaderValueOption, HttpRequest, Peer, Request,
     check_response::HttpResponse,
 };

@@ -6,10 +6,9 @@ use futures_executor::block_on;
 use futures_util::future::join_all;
 use remit::{
     Error, State,
-    engine::state::Spent,
-    storage::{
-        ledger::{Acknowledge, Ledger, local::LocalLedger, shared::SharedLedger},
-        store::{Commit, Head, Record, Store, sled::SledStore},
+    internals::{
+        engine::Spent,
+        storage::{Acknowledge, Commit, Head, Ledger, LocalLedger, Record, SharedLedger, SledStore, Store},
     },
 };
 use tempfile::TempDir;

@@ -9,15 +9,14 @@ use std::{
 };
 
 use remit::{
-    Result,
-    control::audit::{chain, index::Index, terms::Filter},
-    engine::registry::compiled::api_key::ApiKey,
-    model::{schema::resource::Item, time::Millis},
-    pb,
-    storage::{
-        log::query::Order,
-        store::{Build, Commit, Delta, Head, Store, sled::SledStore},
+    Millis, Result,
+    internals::{
+        control::{Filter, Index, chain},
+        engine::ApiKey,
+        model::Item,
+        storage::{Build, Commit, Delta, Head, Order, SledStore, Store},
     },
+    pb,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -1,6 +1,6 @@
 //! Store URLs that are refused.
 
-use remit::storage::store::postgres::Target;
+use remit::internals::storage::Target;
 
 use crate::support::{assert_mentions, remit, run};
 

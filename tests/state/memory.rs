@@ -1,8 +1,6 @@
 //! The engine and its state in process, at times of the test's choosing.
 
-use remit::{
-    Call, Json, Settings, Snapshot, State, Verdict, decide_with, model::time::Millis, pb::Code, policy::bundle,
-};
+use remit::{Call, Json, Millis, Settings, Snapshot, State, Verdict, decide_with, internals::policy::bundle, pb::Code};
 use serde_json::Value;
 
 use crate::{policy::policy, support::from_json};

@@ -4,8 +4,10 @@ use prost::Message;
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 use remit::{
     client::Client,
-    formats::json::{read, write},
-    model::schema,
+    internals::{
+        formats::{read, write},
+        model::schema,
+    },
     pb,
 };
 use serde_json::{Value, json};

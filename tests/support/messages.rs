@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use prost::{Message, Name};
-use remit::formats::json::{read, write};
+use remit::internals::formats::{read, write};
 use serde_json::Value;
 use tonic::{Code, Status};
 

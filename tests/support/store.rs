@@ -2,7 +2,7 @@
 
 use std::{fs::File, path::Path};
 
-use remit::storage::store::{Commit, Store, sled::SledStore};
+use remit::internals::storage::{Commit, SledStore, Store};
 
 use super::Server;
 

@@ -3,13 +3,10 @@
 use std::{cmp::Reverse, time::Duration};
 
 use remit::{
-    Call, Json, Snapshot, State,
-    engine::{registry::claims::Claims, state::approvals},
-    model::{
-        matching::route::{Route, host_spellings, path_segments},
-        names::{mcp::Facility, scope::Scope},
-        schema::resource::Kind,
-        time::Millis,
+    Call, Json, Millis, Snapshot, State,
+    internals::{
+        engine::{Claims, approvals},
+        model::{Facility, Kind, Route, Scope, host_spellings, path_segments},
     },
     pb::{self, ApprovalStatus, Decision},
 };

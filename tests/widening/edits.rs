@@ -5,10 +5,7 @@ use ed25519_dalek::SigningKey;
 use prost_reflect::MessageDescriptor;
 use remit::{
     Snapshot,
-    model::{
-        keys,
-        schema::{self, resource::Kind},
-    },
+    internals::model::{Kind, keys, schema},
     pb,
 };
 use serde_json::{Map, Value, json};

@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 
 use remit::{
-    ErrorKind, Snapshot, State,
-    engine::registry::compiled::api_key::ApiKey,
-    formats::json::write::{self, Style},
-    model::{
-        Result,
-        names::scope::Scope,
-        schema::resource::{Item, Kind},
+    ErrorKind, Result, Snapshot, State,
+    internals::{
+        engine::ApiKey,
+        formats::{Style, write},
+        model::{Item, Kind, Scope},
+        policy::{Outcome, Transaction},
     },
     pb,
-    policy::transaction::{Outcome, Transaction},
 };
 use serde_json::Value;
 

@@ -2,15 +2,13 @@
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use remit::{
-    Settings, Snapshot,
-    formats::json::read,
-    model::{
-        Result,
-        schema::resource::{Item, Kind},
-        time::Millis,
+    Millis, Result, Settings, Snapshot,
+    internals::{
+        formats::read,
+        model::{Item, Kind},
+        policy::{Managed, Transaction},
     },
     pb,
-    policy::transaction::{Managed, Transaction},
 };
 use serde_json::{Value, json};
 
@@ -152,7 +150,7 @@ pub fn save(kind: Kind, entry: &Value, transaction: &mut Transaction<'_>) -> Res
         Kind::Capability => {
             // Through the operation, which also refuses a cycle.
             let request = pb::CapabilityRequest { capability: Some(read::message(entry)?), ..Default::default() };
-            remit::policy::operations::entries::put::<pb::Capability>(transaction, request).map(drop)
+            remit::internals::policy::put::<pb::Capability>(transaction, request).map(drop)
         }
         Kind::Tool => save_as::<pb::Tool>(entry, transaction),
         Kind::Agent => save_as::<pb::Agent>(entry, transaction),
@@ -164,7 +162,7 @@ pub fn save(kind: Kind, entry: &Value, transaction: &mut Transaction<'_>) -> Res
         Kind::ApiKey if entry.get("id").is_some() => save_as::<pb::ApiKey>(entry, transaction),
         Kind::ApiKey => {
             let request = pb::ApiKeyRequest { api_key: Some(read::message(entry)?), ..Default::default() };
-            remit::policy::kinds::api_key::create(transaction, request).map(drop)
+            remit::internals::policy::create(transaction, request).map(drop)
         }
         Kind::SigningKey | Kind::Receipt | Kind::Ownership => unreachable!("no request writes a {}", kind.name()),
     }

@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use prost::Message;
-use remit::{
-    listeners::envoy::pb::{self, AttributeContext, CheckRequest, HttpRequest, Peer, RpcStatus},
-    pb::Code,
-};
+use remit::{internals::listeners::envoy::{self as pb, AttributeContext, CheckRequest, HttpRequest, Peer, RpcStatus}, pb::Code};
 use serde_json::json;
 
 use super::remit::Remit;

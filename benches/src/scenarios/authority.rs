@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ::remit::{model::keys, pb};
+use ::remit::{internals::model::keys, pb};
 use anyhow::{Context, Result};
 use ed25519_dalek::SigningKey;
 use futures_util::{StreamExt, TryStreamExt, stream};

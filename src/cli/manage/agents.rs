@@ -23,7 +23,7 @@ const AGENT: Noun =
     Noun { names: ("Agent", "Agents"), field: "agent", columns: &["name", "status", "capabilities", "tools", "id"] };
 
 #[derive(clap::Args)]
-pub struct Description {
+pub(crate) struct Description {
     /// A capability to grant. Repeat it for more
     #[arg(long = "capability", value_name = "ID")]
     capabilities: Vec<String>,
@@ -65,7 +65,7 @@ impl Description {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Agents {
+pub(crate) enum Agents {
     /// Register an agent
     Create {
         /// Its name, which never changes
@@ -102,7 +102,7 @@ pub enum Agents {
 }
 
 impl Agents {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Create { name, public_key_file, description } => {
                 let public_key = public_key_file.as_deref().map(read_text).transpose()?;
@@ -132,7 +132,7 @@ impl Agents {
 }
 
 #[derive(clap::Args)]
-pub struct Init {
+pub(crate) struct Init {
     /// The agent's name
     #[arg(long)]
     name: String,
@@ -144,7 +144,7 @@ pub struct Init {
 }
 
 impl Init {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let file_name = self.name.replace(|it: char| !it.is_alphanumeric() && it != '_', "-");
         let path = self.key_file.unwrap_or_else(|| format!("{}.key", file_name.trim_start_matches('-')).into());
         if path.symlink_metadata().is_ok() {

@@ -33,7 +33,7 @@ const KEY: Noun =
     Noun { names: ("ApiKey", "ApiKeys"), field: "api_key", columns: &["id", "name", "scopes", "agents", "expires_at"] };
 
 #[derive(clap::Subcommand)]
-pub enum Sessions {
+pub(crate) enum Sessions {
     /// Open a session
     #[command(visible_alias = "open")]
     Create {
@@ -57,7 +57,7 @@ pub enum Sessions {
 }
 
 impl Sessions {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Create { agent, capabilities, delegation, expires } => {
                 let session = json!({"agent_id": agent, "capabilities": capabilities, "delegation_id": delegation, "expires_at": expires});
@@ -70,7 +70,7 @@ impl Sessions {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Delegations {
+pub(crate) enum Delegations {
     /// Issue a delegation
     Create {
         /// The agent that will act under it
@@ -105,7 +105,7 @@ pub enum Delegations {
 }
 
 impl Delegations {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Create { to, from_agent, from_person, parent, capabilities, tools, constraints, expires } => {
                 let mut delegation = json!({
@@ -132,7 +132,7 @@ impl Delegations {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Keys {
+pub(crate) enum Keys {
     /// Make an API key, and show its secret once
     Create {
         /// What it is for
@@ -181,7 +181,7 @@ async fn create_key_file(remote: &Remote, key: Value, path: &Path) -> Result<()>
 
 impl Keys {
     /// Takes a way to connect and not a connection, since whoever runs `recover` has no key.
-    pub async fn run(self, remote: impl FnOnce() -> Result<Remote>) -> Result<()> {
+    pub(crate) async fn run(self, remote: impl FnOnce() -> Result<Remote>) -> Result<()> {
         match self {
             Self::Create { name, scopes, agents, expires, out } => {
                 let key = json!({"name": name, "scopes": scopes, "agents": agents, "expires_at": expires});

@@ -24,7 +24,7 @@ const RULE: Noun = Noun {
 };
 
 #[derive(clap::Args)]
-pub struct Authorization {
+pub(crate) struct Authorization {
     /// The tool's key
     tool: String,
     /// The agent's name or id
@@ -33,7 +33,7 @@ pub struct Authorization {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Tools {
+pub(crate) enum Tools {
     /// Register a tool. No agent may call it until it is authorized
     Create {
         /// What requests call it, which never changes
@@ -76,7 +76,7 @@ pub enum Tools {
 }
 
 impl Tools {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let (method, is, Authorization { tool, agent }) = match self {
             Self::Create {
                 key,
@@ -109,7 +109,7 @@ impl Tools {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Capabilities {
+pub(crate) enum Capabilities {
     /// Add an entry to the catalog
     Create {
         /// By convention resource.action, in lower case
@@ -132,7 +132,7 @@ pub enum Capabilities {
 }
 
 impl Capabilities {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Create { id, name, description, risk, dependencies } => {
                 let entry = json!({"id": id, "name": name, "description": description, "risk_level": risk, "dependencies": dependencies});
@@ -144,7 +144,7 @@ impl Capabilities {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Rules {
+pub(crate) enum Rules {
     /// Create a rule, or replace the one with its id
     Put {
         /// A JSON or YAML file with one rule
@@ -159,7 +159,7 @@ pub enum Rules {
 }
 
 impl Rules {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Put { file } => RULE.put(remote, &file).await,
             Self::Common(command) => RULE.run(remote, command).await,

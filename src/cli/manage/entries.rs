@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// How the API and the tables name one kind of thing.
-pub struct Noun {
+pub(crate) struct Noun {
     /// As in `GetAgent`, and as in `ListAgents`.
     pub names: (&'static str, &'static str),
     /// The request's field that holds one.
@@ -29,7 +29,7 @@ pub struct Noun {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Common {
+pub(crate) enum Common {
     /// List them
     List {
         /// Show only those whose field has this value, as in status=ACTIVE or labels.team=ops. Agents also have can_call=TOOL
@@ -60,7 +60,7 @@ pub enum Common {
 }
 
 #[derive(clap::Args)]
-pub struct Target {
+pub(crate) struct Target {
     /// Its name, key or id
     pub id: String,
 }
@@ -70,7 +70,7 @@ impl Noun {
         self.field.replace("api_", "API ")
     }
 
-    pub async fn run(&self, remote: &Remote, command: Common) -> Result<()> {
+    pub(crate) async fn run(&self, remote: &Remote, command: Common) -> Result<()> {
         match command {
             Common::List { filter, limit } => {
                 let filter = self.filter(filter)?;
@@ -100,13 +100,13 @@ impl Noun {
         Ok(filter)
     }
 
-    pub async fn create(&self, remote: &Remote, item: Value) -> Result<()> {
+    pub(crate) async fn create(&self, remote: &Remote, item: Value) -> Result<()> {
         let name = |reply: &Value| table::cell(reply, self.columns.first().unwrap_or(&"id"));
         let done = |reply: &Value| format!("Created the {} {}", self.word(), name(reply));
         remote.write(&format!("Create{}", self.names.0), json!({self.field: without_unset(item)}), done).await
     }
 
-    pub async fn put(&self, remote: &Remote, file: &Path) -> Result<()> {
+    pub(crate) async fn put(&self, remote: &Remote, file: &Path) -> Result<()> {
         let documents = parse::documents(file, &read_text(file)?);
         let mut documents = documents.map_err(|it| Error { kind: ErrorKind::Invalid, problems: vec![it] })?;
         documents.retain(|document| !document.is_null());
@@ -120,7 +120,7 @@ impl Noun {
         remote.write(&format!("Put{}", self.names.0), json!({self.field: item}), done).await
     }
 
-    pub async fn delete(&self, remote: &Remote, Target { id }: Target, done: &str) -> Result<()> {
+    pub(crate) async fn delete(&self, remote: &Remote, Target { id }: Target, done: &str) -> Result<()> {
         remote
             .write(&format!("Delete{}", self.names.0), json!({"id": id}), |_| {
                 format!("{done} the {} {id}", self.word())
@@ -128,7 +128,13 @@ impl Noun {
             .await
     }
 
-    pub async fn set(&self, remote: &Remote, target: Target, (field, value): (&str, &str), done: &str) -> Result<()> {
+    pub(crate) async fn set(
+        &self,
+        remote: &Remote,
+        target: Target,
+        (field, value): (&str, &str),
+        done: &str,
+    ) -> Result<()> {
         self.update(remote, &target.id, &[(field.into(), value.into())], None, done).await
     }
 
@@ -197,7 +203,7 @@ fn text_list(text: &str) -> Result<Value, String> {
 mod tests {
     use serde_json::json;
 
-    use crate::cli::text_list;
+    use super::text_list;
 
     #[test]
     fn a_list_of_texts_needs_no_quotes() {

@@ -39,7 +39,7 @@ const SERVER: Noun = Noun {
 };
 
 #[derive(clap::Subcommand)]
-pub enum Mcp {
+pub(crate) enum Mcp {
     /// Register a server and the tools that it lists. No agent may call them until they are approved
     Add {
         /// Its name, which never changes
@@ -91,7 +91,7 @@ pub enum Mcp {
 
 #[derive(clap::Args, serde::Serialize)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
-pub struct Approve {
+pub(crate) struct Approve {
     #[arg(value_name = "NAME")]
     server: String,
     /// The agent to authorize. Left out, the definitions are approved for those already authorized
@@ -118,7 +118,7 @@ pub struct Approve {
 }
 
 #[derive(clap::Args)]
-pub struct Discover {
+pub(crate) struct Discover {
     /// A header to send to the server's URL, as in 'Authorization: Bearer ...'. It is not stored. Repeat it for more
     #[arg(long = "header", value_name = "HEADER", requires = "name")]
     headers: Vec<String>,
@@ -321,7 +321,7 @@ async fn tools(remote: &Remote, name: String, full: bool) -> Result<()> {
 }
 
 impl Mcp {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Add { name, url, hosts, variables, discover, command } => {
                 check_server_name(&name).map_err(|fault| Error::invalid("name", fault))?;

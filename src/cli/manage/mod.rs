@@ -1,8 +1,8 @@
 //! The commands that read and change the registry's entries, approvals and marks.
 
-pub mod agents;
-pub mod authority;
-pub mod catalog;
-pub mod entries;
-pub mod mcp;
-pub mod state;
+pub(crate) mod agents;
+pub(crate) mod authority;
+pub(crate) mod catalog;
+pub(crate) mod entries;
+pub(crate) mod mcp;
+pub(crate) mod state;

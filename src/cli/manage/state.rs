@@ -37,7 +37,7 @@ const APPROVAL_DETAILS: [(&str, &str); 9] = [
 const MARK_COLUMNS: Columns = &["mark", "session_id", "tool", "expires_at"];
 
 #[derive(clap::Args)]
-pub struct Answer {
+pub(crate) struct Answer {
     /// The approval's id
     id: String,
     /// Why, for the audit event. The agent is told a denial's note
@@ -46,7 +46,7 @@ pub struct Answer {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Approvals {
+pub(crate) enum Approvals {
     /// List the pending approvals, with their arguments
     List {
         /// Only this agent's
@@ -71,7 +71,7 @@ pub enum Approvals {
 }
 
 impl Approvals {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let (method, done, Answer { id, note }) = match self {
             Self::List { agent, all } => {
                 let query = json!({"agent": agent, "status": (!all).then_some("PENDING")});
@@ -128,7 +128,7 @@ fn print_members(object: &str) -> Result<()> {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Limits {
+pub(crate) enum Limits {
     /// Show how much of each budget is used
     Usage {
         /// Only this limit's
@@ -153,7 +153,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Usage { id, agent } => {
                 remote.list("ListLimitUsage", json!({"limit_id": id, "agent": agent}), usize::MAX, USAGE_COLUMNS).await
@@ -165,7 +165,7 @@ impl Limits {
 }
 
 #[derive(clap::Args)]
-pub struct Selection {
+pub(crate) struct Selection {
     /// The agent: its own marks, and those of all its sessions
     #[arg(long, required_unless_present = "session")]
     agent: Option<String>,
@@ -178,7 +178,7 @@ pub struct Selection {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Marks {
+pub(crate) enum Marks {
     /// List marks
     List(Selection),
     /// Remove marks, with an audit event
@@ -186,7 +186,7 @@ pub enum Marks {
 }
 
 impl Marks {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let (Self::List(only) | Self::Clear(only)) = &self;
         let request = json!({"agent": only.agent, "session_id": only.session, "mark": only.mark});
         let items = |reply: &Value| reply.get("items").and_then(Value::as_array).cloned().unwrap_or_default();

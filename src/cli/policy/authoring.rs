@@ -109,7 +109,7 @@ async fn ask(remote: &Remote, request: pb::ReviewBundleRequest) -> Result<pb::Re
 }
 
 #[derive(clap::Args)]
-pub struct Lint {
+pub(crate) struct Lint {
     /// A JSON or YAML file, or a folder of them. With --server and no path, what the server holds is linted
     #[arg(required_unless_present = "server")]
     path: Option<PathBuf>,
@@ -118,7 +118,7 @@ pub struct Lint {
 }
 
 impl Lint {
-    pub async fn run(self, output: Output, remote: impl Fn() -> Result<Remote>) -> Result<ExitCode> {
+    pub(crate) async fn run(self, output: Output, remote: impl Fn() -> Result<Remote>) -> Result<ExitCode> {
         let review = match &self.path {
             Some(path) => self.against.review(path, Wanted::Findings, remote).await?,
             None => ask(&remote()?, pb::ReviewBundleRequest::default()).await?,
@@ -134,7 +134,7 @@ impl Lint {
 }
 
 #[derive(clap::Args)]
-pub struct Test {
+pub(crate) struct Test {
     /// A JSON or YAML file, or a folder of them
     path: PathBuf,
     /// Also write the results to this file, as JUnit XML
@@ -145,7 +145,7 @@ pub struct Test {
 }
 
 impl Test {
-    pub async fn run(self, output: Output, remote: impl Fn() -> Result<Remote>) -> Result<ExitCode> {
+    pub(crate) async fn run(self, output: Output, remote: impl Fn() -> Result<Remote>) -> Result<ExitCode> {
         let review = self.against.review(&self.path, Wanted::Tests, remote).await?;
         let name = self.path.display().to_string();
         if review.tests.is_empty() {

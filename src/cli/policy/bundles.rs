@@ -38,7 +38,7 @@ enum Prune {
 
 /// How a bundle is sent to a server.
 #[derive(clap::Args)]
-pub struct Sending {
+pub(crate) struct Sending {
     /// Delete the entries that the bundle no longer lists
     #[arg(long, value_enum, value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "own")]
     prune: Option<Prune>,
@@ -55,7 +55,7 @@ pub struct Sending {
 
 impl Sending {
     /// The request that would apply the bundle, and the files that its faults point into.
-    pub fn read(&self, path: &Path) -> Result<(pb::ApplyRequest, BundleFiles)> {
+    pub(crate) fn read(&self, path: &Path) -> Result<(pb::ApplyRequest, BundleFiles)> {
         let mut files = BundleFiles::read(path, self.max_bundle_size.0)?;
         let (source, default_name) = source_of(path).unwrap_or_default();
         let request = pb::ApplyRequest {
@@ -73,7 +73,7 @@ impl Sending {
     }
 
     /// The same, with the name in the bundle itself, for the requests that have no other place for it.
-    pub fn read_named(&self, path: &Path) -> Result<(pb::ApplyRequest, BundleFiles)> {
+    pub(crate) fn read_named(&self, path: &Path) -> Result<(pb::ApplyRequest, BundleFiles)> {
         let (mut request, files) = self.read(path)?;
         if let Some(bundle) = request.bundle.as_mut().filter(|bundle| bundle.name.is_empty()) {
             bundle.name = mem::take(&mut request.default_name);
@@ -81,7 +81,7 @@ impl Sending {
         Ok((request, files))
     }
 
-    pub fn asks_for_anything(&self) -> bool {
+    pub(crate) fn asks_for_anything(&self) -> bool {
         self.prune.is_some() || self.keep || self.force
     }
 }
@@ -96,7 +96,7 @@ fn source_of(path: &Path) -> Option<(String, String)> {
 }
 
 #[derive(clap::Args)]
-pub struct Apply {
+pub(crate) struct Apply {
     /// A JSON or YAML file, or a folder of them
     path: PathBuf,
     /// Change nothing: show what would widen, and the diff
@@ -110,7 +110,7 @@ pub struct Apply {
 }
 
 impl Apply {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let (request, files) = self.sending.read(&self.path)?;
         let request = pb::ApplyRequest { if_revision: self.if_revision, dry_run: self.dry_run, ..request };
         let reply = remote.client.admin().apply(request).await;
@@ -150,7 +150,7 @@ fn print(reply: &pb::ApplyReply, output: Output) -> Result<()> {
 }
 
 #[derive(clap::Args)]
-pub struct Rollback {
+pub(crate) struct Rollback {
     /// The revision to go back to, from `remit history`
     revision: u64,
     /// Change nothing: show what would widen, and the diff
@@ -162,7 +162,7 @@ pub struct Rollback {
 }
 
 impl Rollback {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let Self { revision, dry_run, if_revision } = self;
         let reply = remote.client.admin().rollback(pb::RollbackRequest { revision, dry_run, if_revision }).await;
         print(reply.map_err(|status| remote.connect.explain(status))?.get_ref(), remote.output)
@@ -170,7 +170,7 @@ impl Rollback {
 }
 
 #[derive(clap::Args)]
-pub struct Owners {
+pub(crate) struct Owners {
     /// Only the entries with this name, key or id
     key: Option<String>,
     /// Only the entries of the bundle with this name
@@ -181,14 +181,14 @@ pub struct Owners {
 }
 
 impl Owners {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let query = json!({"key": self.key, "owner": self.owner});
         remote.list("ListOwners", query, self.limit.limit.get(), OWNER_COLUMNS).await
     }
 }
 
 #[derive(clap::Args)]
-pub struct History {
+pub(crate) struct History {
     /// Only this rule or limit
     id: Option<String>,
     #[command(flatten)]
@@ -196,7 +196,7 @@ pub struct History {
 }
 
 impl History {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         remote
             .list(
                 "ListAuditEvents",
@@ -209,7 +209,7 @@ impl History {
 }
 
 /// JSON unless YAML is asked for, since JSON reads back whatever the file is called.
-pub async fn export(remote: &Remote, yaml: bool) -> Result<()> {
+pub(crate) async fn export(remote: &Remote, yaml: bool) -> Result<()> {
     let reply = remote.client.admin().export(pb::ExportRequest {}).await.map_err(|it| remote.connect.explain(it))?;
     let bundle = write::message(reply.get_ref(), Style::Bundle)?;
     match yaml {

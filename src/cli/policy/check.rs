@@ -23,7 +23,7 @@ const MAX_SHOWN_WARNINGS: usize = 50;
 
 /// The server's settings that bear on a decision, for commands that decide without one.
 #[derive(clap::Args)]
-pub struct Offline {
+pub(crate) struct Offline {
     /// A server's settings file, for its time zone and limits
     #[arg(long, env = "REMIT_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Offline {
 
 impl Offline {
     /// Any fault in the bundle is bad input, whatever a server would call it.
-    pub fn compile(self, bundle: &Path) -> Result<(BundleFiles, Outcome, ServerSettings)> {
+    pub(crate) fn compile(self, bundle: &Path) -> Result<(BundleFiles, Outcome, ServerSettings)> {
         let settings =
             ServerSettings::load(&Flags { config: self.config, time_zone: self.time_zone, ..Flags::default() })?;
         let files = BundleFiles::read(bundle, settings.max_bundle_size.0)?;
@@ -44,7 +44,7 @@ impl Offline {
 }
 
 #[derive(clap::Args)]
-pub struct Check {
+pub(crate) struct Check {
     /// A JSON or YAML file, or a folder of them
     #[arg(long, value_name = "PATH")]
     bundle: PathBuf,
@@ -53,7 +53,7 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn run(self) -> Result<()> {
+    pub(crate) fn run(self) -> Result<()> {
         let (files, compiled, settings) = self.offline.compile(&self.bundle)?;
         let warnings = compiled.warnings.into_iter().take(MAX_SHOWN_WARNINGS).collect();
         files.locate(warnings).iter().for_each(|warning| output::note("warning", warning));

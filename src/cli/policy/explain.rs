@@ -23,7 +23,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(mut_args(optional))]
-pub struct Explain {
+pub(crate) struct Explain {
     /// A logged decision, instead of a call in flags
     #[arg(conflicts_with_all = ["agent", "tool", "bundle"])]
     decision_id: Option<String>,
@@ -42,7 +42,7 @@ fn optional(flag: clap::Arg) -> clap::Arg {
 }
 
 impl Explain {
-    pub async fn run(self, output: Output, remote: impl FnOnce() -> Result<Remote>) -> Result<()> {
+    pub(crate) async fn run(self, output: Output, remote: impl FnOnce() -> Result<Remote>) -> Result<()> {
         let request = self.call.request()?;
         if self.decision_id.is_none() && (request.agent.is_empty() || request.tool.is_empty()) {
             return Err(Error::invalid("", "give a decision's id, or --agent and --tool"));
@@ -82,7 +82,7 @@ impl Explain {
     }
 }
 
-pub fn to_lines(explanation: &pb::Explanation) -> Vec<String> {
+pub(crate) fn to_lines(explanation: &pb::Explanation) -> Vec<String> {
     let mut lines = explanation.answer.iter().flat_map(reply_lines).collect::<Vec<_>>();
     lines.push("Stages:".into());
     for stages in explanation.stages.chunk_by(|a, b| a.outcome == b.outcome) {

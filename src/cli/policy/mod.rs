@@ -1,7 +1,7 @@
 //! The commands that work on a whole policy: testing, explaining, applying and replaying it.
 
-pub mod authoring;
-pub mod bundles;
-pub mod check;
-pub mod explain;
-pub mod replay;
+pub(crate) mod authoring;
+pub(crate) mod bundles;
+pub(crate) mod check;
+pub(crate) mod explain;
+pub(crate) mod replay;

@@ -26,14 +26,14 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub struct Shown {
+pub(crate) struct Shown {
     /// Show this many groups of each kind
     #[arg(long, value_name = "N", default_value = "20")]
     top: usize,
 }
 
 #[derive(clap::Args)]
-pub struct Replay {
+pub(crate) struct Replay {
     /// The candidate: a JSON or YAML file, or a folder of them
     #[arg(long, value_name = "PATH")]
     bundle: PathBuf,
@@ -46,7 +46,7 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let (pb::ApplyRequest { bundle, prune, prune_all, keep, force, .. }, files) =
             self.sending.read_named(&self.bundle)?;
         let query = Some(read::message(&self.only.query())?);
@@ -64,7 +64,7 @@ impl Replay {
 }
 
 #[derive(clap::Args)]
-pub struct Shadow {
+pub(crate) struct Shadow {
     #[command(flatten)]
     only: Filters,
     #[command(flatten)]
@@ -72,7 +72,7 @@ pub struct Shadow {
 }
 
 impl Shadow {
-    pub async fn run(self, remote: &Remote) -> Result<()> {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let query: pb::AuditQuery = read::message(&self.only.query())?;
         let report = last_report(remote, remote.client.admin().report_shadow_rules(query).await).await?;
         self.shown.print(

@@ -29,7 +29,7 @@ fn compact(definition: &str) -> String {
     description.map(|text| format!("{text}\n")).into_iter().chain(others).collect()
 }
 
-pub fn print_changes(server: &str, reply: &pb::SyncMcpToolsReply) -> Result<()> {
+pub(crate) fn print_changes(server: &str, reply: &pb::SyncMcpToolsReply) -> Result<()> {
     reply.warnings.iter().for_each(|warning| output::note("warning", warning));
     for change in &reply.changes {
         output::line(format_args!("{:<8}{}", change.change, change.name))?;
@@ -63,7 +63,7 @@ fn print_diff(before: &str, after: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn print_tool(tool: &Value, full: bool) -> Result<()> {
+pub(crate) fn print_tool(tool: &Value, full: bool) -> Result<()> {
     let (key, definition) = (cell(tool, "key"), cell(tool, "definition"));
     let name = match mcp::split_key(&key) {
         Some((_, Member::Tool(name))) => name,

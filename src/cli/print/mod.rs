@@ -1,6 +1,6 @@
 //! Printing, for people and for scripts.
 
-pub mod definitions;
-pub mod output;
-pub mod plan;
-pub mod table;
+pub(crate) mod definitions;
+pub(crate) mod output;
+pub(crate) mod plan;
+pub(crate) mod table;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::model::{Result, error::Doing, text::printable};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Output {
+pub(crate) enum Output {
     /// For people
     #[default]
     Text,
@@ -19,7 +19,7 @@ pub enum Output {
 }
 
 /// Writes to stdout. A reader that has seen enough, such as `head`, ends the command quietly.
-pub fn write(bytes: &[u8]) -> Result<()> {
+pub(crate) fn write(bytes: &[u8]) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
@@ -27,26 +27,26 @@ pub fn write(bytes: &[u8]) -> Result<()> {
     }
 }
 
-pub fn line(text: impl Display) -> Result<()> {
+pub(crate) fn line(text: impl Display) -> Result<()> {
     write(format!("{}\n", printable(&text.to_string())).as_bytes())
 }
 
 /// Many lines in one write.
-pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+pub(crate) fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
     write(lines.into_iter().map(|line| printable(line.as_ref()) + "\n").collect::<String>().as_bytes())
 }
 
-pub fn json(value: &Value) -> Result<()> {
+pub(crate) fn json(value: &Value) -> Result<()> {
     write(format!("{value:#}\n").as_bytes())
 }
 
 /// Writes to stderr.
-pub fn note(label: &str, text: impl Display) {
+pub(crate) fn note(label: &str, text: impl Display) {
     let _ = writeln!(io::stderr(), "{label}: {}", printable(&text.to_string()));
 }
 
 /// Prints what a write's reply says it widened, if anything.
-pub fn widens(ways: &[impl AsRef<str>]) -> Result<()> {
+pub(crate) fn widens(ways: &[impl AsRef<str>]) -> Result<()> {
     if ways.is_empty() {
         return Ok(());
     }
@@ -56,20 +56,20 @@ pub fn widens(ways: &[impl AsRef<str>]) -> Result<()> {
 
 impl Output {
     /// Prints a whole value: as YAML for people.
-    pub fn value(self, value: &Value) -> Result<()> {
+    pub(crate) fn value(self, value: &Value) -> Result<()> {
         match self {
             Self::Json => json(value),
             Self::Text => serde_saphyr::to_string(value).doing("write YAML")?.trim_end().split('\n').try_for_each(line),
         }
     }
 
-    pub fn either(self, text: &str, value: &Value) -> Result<()> {
+    pub(crate) fn either(self, text: &str, value: &Value) -> Result<()> {
         if self == Self::Json { json(value) } else { line(text) }
     }
 }
 
 /// Says whose decision log an answer came from, where there may be several.
-pub fn replica(name: &str) {
+pub(crate) fn replica(name: &str) {
     if !name.is_empty() {
         note("note", format_args!("this covers the decisions of the replica {name} only"));
     }

@@ -16,7 +16,7 @@ fn more(total: usize, what: &str) -> Option<String> {
 }
 
 /// Prints nothing if there are no lines.
-pub fn print_section(heading: &str, lines: &[String]) -> Result<()> {
+pub(crate) fn print_section(heading: &str, lines: &[String]) -> Result<()> {
     if lines.is_empty() {
         return Ok(());
     }
@@ -25,11 +25,11 @@ pub fn print_section(heading: &str, lines: &[String]) -> Result<()> {
     output::lines([heading.to_owned()].into_iter().chain(shown).chain(rest))
 }
 
-pub fn print_drift(drift: &[String]) -> Result<()> {
+pub(crate) fn print_drift(drift: &[String]) -> Result<()> {
     print_section("This drift stands; to end it, change the bundle to match, or undo it with --force:", drift)
 }
 
-pub fn print_diff(plan: &pb::Plan) -> Result<()> {
+pub(crate) fn print_diff(plan: &pb::Plan) -> Result<()> {
     let mut lines = Vec::new();
     for change in plan.changes.iter().take(SHOWN) {
         let sign = match change.action.rsplit('.').next() {
@@ -49,7 +49,7 @@ pub fn print_diff(plan: &pb::Plan) -> Result<()> {
     output::lines(lines)
 }
 
-pub fn print_widening(plan: &pb::Plan) -> Result<()> {
+pub(crate) fn print_widening(plan: &pb::Plan) -> Result<()> {
     let mut lines = Vec::<String>::new();
     lines.push(
         if plan.reach.is_empty() && plan.loosened.is_empty() { "Nothing widens." } else { "What widens:" }.into(),

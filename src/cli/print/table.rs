@@ -12,10 +12,10 @@ use crate::model::{
 const MAX_CELL_BYTES: usize = 72;
 
 /// The field that each column shows. Its last word is the heading.
-pub type Columns = &'static [&'static str];
+pub(crate) type Columns = &'static [&'static str];
 
 /// The field at a dotted path, as one line of text.
-pub fn cell(item: &Value, path: &str) -> String {
+pub(crate) fn cell(item: &Value, path: &str) -> String {
     path.split('.').try_fold(item, |value, key| value.get(key)).map(text).unwrap_or_default()
 }
 
@@ -31,7 +31,7 @@ fn text(value: &Value) -> String {
     }
 }
 
-pub fn row(columns: Columns, item: &Value) -> Vec<String> {
+pub(crate) fn row(columns: Columns, item: &Value) -> Vec<String> {
     let shown = |path: &&str| {
         let whole = printable(&cell(item, path));
         if whole.len() > MAX_CELL_BYTES { format!("{}...", clip(&whole, MAX_CELL_BYTES - 3)) } else { whole }
@@ -39,7 +39,7 @@ pub fn row(columns: Columns, item: &Value) -> Vec<String> {
     columns.iter().map(shown).collect()
 }
 
-pub fn print(columns: Columns, items: &[Value]) -> Result<()> {
+pub(crate) fn print(columns: Columns, items: &[Value]) -> Result<()> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     table.set_header(columns.iter().map(|path| path.rsplit('.').next().unwrap_or(path).to_uppercase()));

@@ -58,7 +58,7 @@ impl Control {
 }
 
 /// What identifies this request, if the caller sent an `Idempotency-Key`.
-pub fn receipt(caller: &Caller, operation: &str, request: &impl Message) -> Option<pb::Receipt> {
+pub(crate) fn receipt(caller: &Caller, operation: &str, request: &impl Message) -> Option<pb::Receipt> {
     caller.idempotency_key.as_ref().map(|key| pb::Receipt {
         id: hex::encode(Sha256::digest([caller.key.id.as_str(), key].join("/"))),
         request_sha256: Sha256::new_with_prefix(operation).chain_update(request.encode_to_vec()).finalize().to_vec(),

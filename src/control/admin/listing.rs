@@ -23,7 +23,7 @@ use crate::{
 
 /// A filter on agents that is no field: `tools` says only who is authorized.
 const CAN_CALL: &str = "can_call";
-pub fn list<T: Managed>(control: &Control, caller: &Caller, mut request: pb::ListRequest) -> Result<T::List> {
+pub(crate) fn list<T: Managed>(control: &Control, caller: &Caller, mut request: pb::ListRequest) -> Result<T::List> {
     let snapshot = control.read(caller, Scope::AdminRead)?;
     let after = key_in(&request.page_token)?;
     let can_call = if T::KIND == StoredKind::Agent { request.filter.remove(CAN_CALL) } else { None };

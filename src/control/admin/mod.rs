@@ -1,5 +1,5 @@
 //! Reading and writing the registry's entries, for a caller with an API key.
 
-pub mod idempotency;
-pub mod listing;
-pub mod reads;
+pub(crate) mod idempotency;
+pub(crate) mod listing;
+pub(crate) mod reads;

@@ -11,14 +11,18 @@ use crate::{
     },
 };
 
-pub fn get<T: Managed>(control: &Control, caller: &Caller, request: pb::GetRequest) -> Result<T::Reply> {
+pub(crate) fn get<T: Managed>(control: &Control, caller: &Caller, request: pb::GetRequest) -> Result<T::Reply> {
     let snapshot = control.read(caller, Scope::AdminRead)?;
     let mut reply = find::<T>(&snapshot, &caller.key, "id", &request.id)?.reply();
     reply.stamp(snapshot.revision, Vec::new());
     Ok(reply)
 }
 
-pub fn get_mcp_server(control: &Control, caller: &Caller, request: pb::GetRequest) -> Result<pb::McpServerReply> {
+pub(crate) fn get_mcp_server(
+    control: &Control,
+    caller: &Caller,
+    request: pb::GetRequest,
+) -> Result<pb::McpServerReply> {
     let snapshot = control.read(caller, Scope::AdminRead)?;
     let server: pb::McpServer = find(&snapshot, &caller.key, "id", &request.id)?;
     let is_own = caller.key.id == server.command_set_by;
@@ -34,7 +38,7 @@ fn has_every_right(key: &ApiKey) -> bool {
     key.agents.is_empty() && Scope::all().all(|scope| key.scopes.has(scope))
 }
 
-pub fn export(control: &Control, caller: &Caller, _: pb::ExportRequest) -> Result<pb::ExportReply> {
+pub(crate) fn export(control: &Control, caller: &Caller, _: pb::ExportRequest) -> Result<pb::ExportReply> {
     let snapshot = control.read(caller, Scope::AdminRead)?;
     Ok(pb::ExportReply { bundle: Some(bundle::to_bundle(&snapshot, &caller.key)) })
 }

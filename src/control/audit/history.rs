@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Audit events or decisions: numbered, in order, and only ever added to.
-pub trait Recorded: Message + Sized + 'static {
+pub(crate) trait Recorded: Message + Sized + 'static {
     fn last_number(control: &Control) -> Result<u64>;
 
     /// Gives `visit` each record with one of these `numbers` that matches, and that the caller may see.
@@ -41,7 +41,7 @@ pub trait Recorded: Message + Sized + 'static {
 }
 
 /// One caller's query, checked against one snapshot.
-pub struct Search<'a> {
+pub(crate) struct Search<'a> {
     caller: &'a Caller,
     snapshot: Arc<Snapshot>,
     /// With the agent as a name and the actor as an id, where those are known.
@@ -49,7 +49,7 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(control: &Control, caller: &'a Caller, mut query: pb::AuditQuery) -> Result<Self> {
+    pub(crate) fn new(control: &Control, caller: &'a Caller, mut query: pb::AuditQuery) -> Result<Self> {
         let snapshot = control.read(caller, Scope::AuditRead)?;
         if let Some(agent) = snapshot.agent(&query.agent) {
             query.agent = agent.name.to_string();
@@ -84,7 +84,7 @@ impl<'a> Search<'a> {
 
     /// The first records from number `next` on, oldest first, with `next` moved past them. With no `next` yet, it
     /// starts from the query's `since`, or else from now.
-    pub fn follow<T: Recorded>(&self, control: &Control, next: &mut Option<u64>) -> Result<Vec<T>> {
+    pub(crate) fn follow<T: Recorded>(&self, control: &Control, next: &mut Option<u64>) -> Result<Vec<T>> {
         let last = T::last_number(control)?;
         let first = next.unwrap_or(if self.query.since.is_some() { 1 } else { last + 1 });
         *next = Some(last + 1);
@@ -139,11 +139,11 @@ fn redacted(mut event: pb::AuditEvent) -> pb::AuditEvent {
     event
 }
 
-pub fn index(control: &Control) -> Index<'_> {
+pub(crate) fn index(control: &Control) -> Index<'_> {
     Index { store: control.registry.store(), dir: control.registry.index_dir() }
 }
 
-pub fn decision_log(control: &Control) -> Result<&DecisionLog> {
+pub(crate) fn decision_log(control: &Control) -> Result<&DecisionLog> {
     control.log.as_deref().ok_or_else(|| Error::new(ErrorKind::Precondition, "", "the decision log is turned off"))
 }
 
@@ -167,7 +167,7 @@ impl Recorded for pb::DecisionRecord {
 
 impl Search<'_> {
     /// Gives `visit` each logged decision with one of these `numbers` that matches, and that the caller may see.
-    pub fn decisions(
+    pub(crate) fn decisions(
         &self,
         control: &Control,
         numbers: RangeInclusive<u64>,
@@ -191,12 +191,12 @@ impl Search<'_> {
     }
 }
 
-pub fn list_events(control: &Control, caller: &Caller, query: pb::AuditQuery) -> Result<pb::AuditEventList> {
+pub(crate) fn list_events(control: &Control, caller: &Caller, query: pb::AuditQuery) -> Result<pb::AuditEventList> {
     let (items, next_page_token) = Search::new(control, caller, query)?.page(control)?;
     Ok(pb::AuditEventList { items, next_page_token })
 }
 
-pub fn list_decisions(control: &Control, caller: &Caller, query: pb::AuditQuery) -> Result<pb::DecisionList> {
+pub(crate) fn list_decisions(control: &Control, caller: &Caller, query: pb::AuditQuery) -> Result<pb::DecisionList> {
     let (items, next_page_token) = Search::new(control, caller, query)?.page(control)?;
     Ok(pb::DecisionList { items, next_page_token, replica: control.replica.clone() })
 }

@@ -10,7 +10,11 @@ use crate::{
     },
 };
 
-pub fn verify(control: &Control, caller: &Caller, request: pb::VerifyAuditRequest) -> Result<pb::VerifyAuditReply> {
+pub(crate) fn verify(
+    control: &Control,
+    caller: &Caller,
+    request: pb::VerifyAuditRequest,
+) -> Result<pb::VerifyAuditReply> {
     control.read(caller, Scope::AuditRead)?;
     let (kept_event, kept_decision) = match request.head.as_str() {
         "" => (None, None),

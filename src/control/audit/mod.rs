@@ -4,7 +4,7 @@
 //! reading the rest. [`history`] answers the API's lists and tails, and [`integrity`] its verification.
 
 pub mod chain;
-pub mod history;
-pub mod index;
-pub mod integrity;
-pub mod terms;
+pub(crate) mod history;
+pub(crate) mod index;
+pub(crate) mod integrity;
+pub(crate) mod terms;

@@ -31,7 +31,7 @@ pub enum Facet {
     Guard,
 }
 
-pub type Term<'a> = (Facet, &'a str);
+pub(crate) type Term<'a> = (Facet, &'a str);
 
 pub struct Filter<'a> {
     /// An event must have one of the terms of each clause.
@@ -76,15 +76,15 @@ impl<'a> Filter<'a> {
 }
 
 /// A key that is limited to some agents sees no event about another.
-pub fn is_visible(event: &pb::AuditEvent, key: &ApiKey) -> bool {
+pub(crate) fn is_visible(event: &pb::AuditEvent, key: &ApiKey) -> bool {
     items(event).all(|item| key.may_see(item)) && agents_with_state(event).all(|id| key.covers(id))
 }
 
-pub fn time_of(event: &pb::AuditEvent) -> Millis {
+pub(crate) fn time_of(event: &pb::AuditEvent) -> Millis {
     event.time.map(Millis::from).unwrap_or_default()
 }
 
-pub fn terms(event: &pb::AuditEvent) -> Vec<Term<'_>> {
+pub(crate) fn terms(event: &pb::AuditEvent) -> Vec<Term<'_>> {
     let first_word = event.action.split('.').next().unwrap_or_default();
     let guard = items(event).filter_map(Item::agent_id).chain(agents_with_state(event)).next().unwrap_or_default();
     let mut terms = vec![

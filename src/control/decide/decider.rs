@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-pub use super::deferred::Later;
+pub(crate) use super::deferred::Later;
 use super::{deferred, observe::Counts};
 use crate::{
     control::{Caller, Control, require_any},

@@ -75,7 +75,7 @@ struct Deferred {
     answer: oneshot::Sender<Answered>,
 }
 
-pub fn submit(
+pub(crate) fn submit(
     control: &Control,
     snapshot: &Arc<Snapshot>,
     key: &Arc<ApiKey>,

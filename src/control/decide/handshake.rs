@@ -125,7 +125,7 @@ impl Control {
 
 /// The view for a watcher. Once a watch is open, a refusal is a view with nothing in it, since the agent may be
 /// resumed.
-pub fn watched_view(
+pub(crate) fn watched_view(
     snapshot: &Snapshot,
     caller: &Caller,
     request: &pb::HandshakeRequest,
@@ -145,7 +145,7 @@ pub fn watched_view(
 }
 
 #[derive(Clone, Copy)]
-pub enum Look {
+pub(crate) enum Look {
     First,
     Later,
 }

@@ -1,8 +1,8 @@
 //! Decisions and handshakes, as every listener asks for them.
 
-pub mod decider;
-pub mod deferred;
-pub mod handshake;
-pub mod observe;
-pub mod watch;
-pub mod watchers;
+pub(crate) mod decider;
+pub(crate) mod deferred;
+pub(crate) mod handshake;
+pub(crate) mod observe;
+pub(crate) mod watch;
+pub(crate) mod watchers;

@@ -10,9 +10,10 @@ use crate::{
     model::pb::Code,
 };
 
-pub const CODES: usize = Code::ArgumentsInvalid as usize + 1;
+pub(crate) const CODES: usize = Code::ArgumentsInvalid as usize + 1;
 /// The upper bounds of the latency histogram, in microseconds.
-pub const LATENCY_BOUNDS: [u64; 14] = [2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000, 50_000, 250_000, 1_000_000];
+pub(crate) const LATENCY_BOUNDS: [u64; 14] =
+    [2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000, 50_000, 250_000, 1_000_000];
 
 pub trait Tracer: Send + Sync {
     fn decided(&self, call: &Call<'_>, reply: &Reply<'_>, started: SystemTime);

@@ -20,7 +20,7 @@ const REST_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 /// Expiries go by the wall clock, which can be set while a watcher sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
-pub struct Watch {
+pub(crate) struct Watch {
     caller: Caller,
     request: pb::HandshakeRequest,
     subscription: Subscription,
@@ -31,7 +31,7 @@ pub struct Watch {
 
 impl Watch {
     /// The watch, and its first view.
-    pub fn open(
+    pub(crate) fn open(
         control: &Control,
         subscription: Subscription,
         caller: Caller,
@@ -43,7 +43,7 @@ impl Watch {
     }
 
     /// Waits for the view to change.
-    pub async fn next(&mut self, control: &Control) -> Result<pb::HandshakeResponse> {
+    pub(crate) async fn next(&mut self, control: &Control) -> Result<pb::HandshakeResponse> {
         loop {
             let sleep = self.next_expiry.since(now()).min(LONGEST_SLEEP);
             let _ = tokio::time::timeout(sleep, self.subscription.woken()).await;

@@ -24,7 +24,7 @@ use crate::{
 const CHECK_FRESHNESS_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Topic {
+pub(crate) enum Topic {
     /// By the key that it is stored under. It need not exist.
     Record(Kind, Name),
     Any(Kind),
@@ -56,7 +56,7 @@ impl Index {
 }
 
 #[derive(Default)]
-pub struct Watchers {
+pub(crate) struct Watchers {
     index: Mutex<Index>,
     next_id: AtomicU64,
     looks: AtomicU64,
@@ -64,7 +64,7 @@ pub struct Watchers {
 
 impl Watchers {
     /// Follows the registry for as long as the server runs.
-    pub async fn follow(&self, control: &Control) {
+    pub(crate) async fn follow(&self, control: &Control) {
         let mut head = control.registry.head();
         let mut earlier = control.registry.snapshot();
         self.index.lock().revision = earlier.revision;
@@ -89,18 +89,18 @@ impl Watchers {
         }
     }
 
-    pub fn subscribe(self: &Arc<Self>) -> Subscription {
+    pub(crate) fn subscribe(self: &Arc<Self>) -> Subscription {
         let id = self.next_id.fetch_add(1, Relaxed);
         Subscription { watchers: self.clone(), id, woken: Arc::default(), topics: Vec::new() }
     }
 
     /// How many views have been worked out for watchers.
-    pub fn looks(&self) -> u64 {
+    pub(crate) fn looks(&self) -> u64 {
         self.looks.load(Relaxed)
     }
 }
 
-pub struct Subscription {
+pub(crate) struct Subscription {
     watchers: Arc<Watchers>,
     id: u64,
     woken: Arc<Notify>,
@@ -109,7 +109,7 @@ pub struct Subscription {
 
 impl Subscription {
     /// Call this after each look, with what the view at `revision` was made from.
-    pub fn renew(&mut self, topics: Vec<Topic>, revision: u64) {
+    pub(crate) fn renew(&mut self, topics: Vec<Topic>, revision: u64) {
         self.watchers.looks.fetch_add(1, Relaxed);
         if topics == self.topics {
             return;
@@ -129,7 +129,7 @@ impl Subscription {
     }
 
     /// A change that came since the last wait counts too.
-    pub async fn woken(&self) {
+    pub(crate) async fn woken(&self) {
         self.woken.notified().await;
     }
 }

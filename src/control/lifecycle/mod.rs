@@ -1,7 +1,7 @@
 //! What a server does by itself: starting, upkeep, and backups.
 
-pub mod backup;
+pub(crate) mod backup;
 pub mod loss;
-pub mod open;
-pub mod startup;
+pub(crate) mod open;
+pub(crate) mod startup;
 pub mod upkeep;

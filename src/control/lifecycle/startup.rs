@@ -45,7 +45,7 @@ fn add_admin_key(transaction: &mut Transaction<'_>, secret: impl FnOnce() -> Res
 }
 
 /// For someone with access to the store itself. Returns the id of the key that it revoked, if that still existed.
-pub async fn replace_admin_key(
+pub(crate) async fn replace_admin_key(
     registry: &Registry,
     secret: impl FnOnce() -> Result<String> + Send + 'static,
 ) -> Result<Option<String>> {
@@ -53,7 +53,7 @@ pub async fn replace_admin_key(
 }
 
 /// Gives a store that has never been written its first key, and says whether it did.
-pub async fn ensure_first_key(
+pub(crate) async fn ensure_first_key(
     registry: &Registry,
     secret: impl FnOnce() -> Result<String> + Send + 'static,
 ) -> Result<bool> {
@@ -110,7 +110,7 @@ fn infer_owners(registry: &Registry) -> Result<Vec<pb::Ownership>> {
 }
 
 /// Applies `bundle` unless it is the one last given this way, and logs what nobody is there to be told.
-pub async fn apply_if_new(registry: &Registry, bundle: pb::Bundle) -> Result<Written<Option<pb::ApplyReply>>> {
+pub(crate) async fn apply_if_new(registry: &Registry, bundle: pb::Bundle) -> Result<Written<Option<pb::ApplyReply>>> {
     let sharing = if registry.store().is_shared() { Sharing::WithReplicas } else { Sharing::Alone };
     let written = registry.write(Caller::system(), move |transaction| start_up::apply(transaction, bundle, sharing));
     let Written { value, revision, warnings } = written.await?;

@@ -19,7 +19,7 @@ use crate::{
 const MAX_CLEARED: usize = 5000;
 
 /// The writes of one commit, so far.
-pub struct Group {
+pub(crate) struct Group {
     snapshot: Snapshot,
     head: Head,
     records: BTreeMap<String, Option<Vec<u8>>>,
@@ -27,12 +27,12 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn on(snapshot: Snapshot, head: Head) -> Self {
+    pub(crate) fn on(snapshot: Snapshot, head: Head) -> Self {
         Self { snapshot, head, records: BTreeMap::new(), events: Vec::new() }
     }
 
     /// What to store, and the snapshot that goes with it, unless nothing changed.
-    pub fn finish(self) -> Option<(Commit, Snapshot)> {
+    pub(crate) fn finish(self) -> Option<(Commit, Snapshot)> {
         let Self { snapshot, head, records, events } = self;
         if records.is_empty() && events.is_empty() {
             return None;
@@ -42,7 +42,7 @@ impl Group {
     }
 
     /// A write that fails leaves the group as it was.
-    pub fn run<T>(
+    pub(crate) fn run<T>(
         &mut self,
         caller: &Caller,
         operation: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
@@ -71,7 +71,7 @@ impl Group {
     }
 }
 
-pub fn clear_expired(transaction: &mut Transaction<'_>) -> Result<()> {
+pub(crate) fn clear_expired(transaction: &mut Transaction<'_>) -> Result<()> {
     for (kind, key) in transaction.base.records.due(transaction.now).take(MAX_CLEARED) {
         transaction.remove(kind, key);
     }

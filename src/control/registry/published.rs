@@ -23,7 +23,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const STALE: &str = "This replica cannot confirm with its database that it is current.";
 const REWOUND: &str = "The database has gone back to an earlier state; this replica's log says how to go on.";
 
-pub struct Published {
+pub(crate) struct Published {
     pub store: Box<dyn Store>,
     pub snapshot: ArcSwap<Snapshot>,
     pub head: watch::Sender<Head>,
@@ -42,7 +42,7 @@ pub struct Published {
 }
 
 impl Published {
-    pub fn load(store: Box<dyn Store>, settings: Settings, max_staleness: Duration) -> Result<Self> {
+    pub(crate) fn load(store: Box<dyn Store>, settings: Settings, max_staleness: Duration) -> Result<Self> {
         let (opened, delta) = (Instant::now(), store.load()?);
         if delta.head.revision == 0 && delta.head.events > 0 {
             return Err(Error::unavailable("the store holds a restore that did not finish; run `remit restore` again"));
@@ -61,18 +61,18 @@ impl Published {
         })
     }
 
-    pub fn snapshot_at_head(&self) -> (Arc<Snapshot>, Head) {
+    pub(crate) fn snapshot_at_head(&self) -> (Arc<Snapshot>, Head) {
         let _none_publishing = self.publishing.lock();
         (self.snapshot.load_full(), *self.head.borrow())
     }
 
-    pub fn writes_are_failing(&self) -> bool {
+    pub(crate) fn writes_are_failing(&self) -> bool {
         self.cannot_commit.load(Ordering::Relaxed) || self.cannot_follow.load(Ordering::Relaxed)
     }
 
     /// Why the snapshot must not be answered from, if it must not.
     #[inline]
-    pub fn why_stale(&self) -> Option<&'static str> {
+    pub(crate) fn why_stale(&self) -> Option<&'static str> {
         let bound = self.max_staleness?;
         if self.rewound.load(Ordering::Acquire) {
             return Some(REWOUND);
@@ -82,7 +82,7 @@ impl Published {
     }
 
     /// Looks at the store once, and then waits for a reason to look again.
-    pub fn follow(&self) {
+    pub(crate) fn follow(&self) {
         let (began, known) = (self.opened.elapsed(), *self.head.borrow());
         let result = self.store.changes(known).and_then(|delta| delta.map_or(Ok(()), |delta| self.catch_up(delta)));
         let was_failing = self.cannot_follow.swap(result.is_err(), Ordering::Relaxed);
@@ -104,16 +104,16 @@ impl Published {
 
     /// Following a restored database would bring revoked grants back with nobody having said so. Says whether
     /// this is news.
-    pub fn notice_rewind(&self, error: &Error) -> bool {
+    pub(crate) fn notice_rewind(&self, error: &Error) -> bool {
         error.kind == ErrorKind::Conflict && !self.rewound.swap(true, Ordering::AcqRel)
     }
 
     /// A delta holds the latest of everything that changed since an earlier head, so it fits any later one.
-    pub fn catch_up(&self, delta: Delta) -> Result<()> {
+    pub(crate) fn catch_up(&self, delta: Delta) -> Result<()> {
         self.publish(delta.head, |current| caught_up(current, delta))
     }
 
-    pub fn publish(&self, head: Head, next: impl FnOnce(&Snapshot) -> Result<Snapshot>) -> Result<()> {
+    pub(crate) fn publish(&self, head: Head, next: impl FnOnce(&Snapshot) -> Result<Snapshot>) -> Result<()> {
         let _only_one = self.publishing.lock();
         // Freeing the old snapshot can take a while, and falls to its last holder: let that be this thread.
         let old = self.snapshot.load_full();

@@ -24,25 +24,25 @@ const CLEAR_EVERY: Duration = Duration::from_secs(10);
 /// How often an idle writer makes sure that it could write.
 const CHECK_AFTER_IDLE: Duration = Duration::from_millis(500);
 
-pub type Operation = Box<dyn FnOnce(&mut Group) + Send>;
+pub(crate) type Operation = Box<dyn FnOnce(&mut Group) + Send>;
 
-pub struct Job {
+pub(crate) struct Job {
     pub run: Operation,
     pub committed: oneshot::Sender<Result<()>>,
 }
 
-pub struct Writer {
+pub(crate) struct Writer {
     published: Arc<Published>,
     last_cleared: Instant,
 }
 
 impl Writer {
-    pub fn new(published: Arc<Published>) -> Self {
+    pub(crate) fn new(published: Arc<Published>) -> Self {
         Self { published, last_cleared: Instant::now() }
     }
 
     /// Returns when the registry is dropped.
-    pub fn run(mut self, queue: &mpsc::Receiver<Job>) {
+    pub(crate) fn run(mut self, queue: &mpsc::Receiver<Job>) {
         // On a shared store, other replicas wait for this thread's lock.
         if !self.published.store.is_shared() {
             give_way_to_decisions();

@@ -9,7 +9,11 @@ use crate::{
     policy::{bundle::tests, lint},
 };
 
-pub fn review(control: &Control, caller: &Caller, request: pb::ReviewBundleRequest) -> Result<pb::ReviewBundleReply> {
+pub(crate) fn review(
+    control: &Control,
+    caller: &Caller,
+    request: pb::ReviewBundleRequest,
+) -> Result<pb::ReviewBundleReply> {
     let base = control.read(caller, Scope::AdminRead)?;
     let pb::ReviewBundleRequest { bundle, prune, prune_all, keep, force } = request;
     let Some(mut bundle) = bundle.filter(|bundle| *bundle != pb::Bundle::default()) else {

@@ -17,7 +17,7 @@ use crate::{
     storage::log::{logged::Logged, query::Order},
 };
 
-pub async fn explain(control: &Control, caller: Caller, request: pb::ExplainRequest) -> Result<pb::Explanation> {
+pub(crate) async fn explain(control: &Control, caller: Caller, request: pb::ExplainRequest) -> Result<pb::Explanation> {
     let snapshot = control.read(&caller, Scope::AdminRead)?;
     match (request.request, request.decision_id) {
         (Some(request), id) if id.is_empty() => {

@@ -1,10 +1,10 @@
 //! Knowing what a change will do, and why a call got its answer. All of it runs the one engine, and none of it
 //! spends anything.
 
-pub mod bundle_review;
-pub mod explain;
-pub mod owners;
-pub mod plan;
-pub mod replay;
-pub mod report;
-pub mod rollback;
+pub(crate) mod bundle_review;
+pub(crate) mod explain;
+pub(crate) mod owners;
+pub(crate) mod plan;
+pub(crate) mod replay;
+pub(crate) mod report;
+pub(crate) mod rollback;

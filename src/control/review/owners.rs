@@ -9,7 +9,7 @@ use crate::{
     policy::bundle::ownership,
 };
 
-pub fn list(control: &Control, caller: &Caller, query: pb::OwnerQuery) -> Result<pb::OwnedEntryList> {
+pub(crate) fn list(control: &Control, caller: &Caller, query: pb::OwnerQuery) -> Result<pb::OwnedEntryList> {
     let snapshot = control.read(caller, Scope::AdminRead)?;
     let (mut page, mut last) = (Page::new(query.page_size), String::new());
     for record in snapshot.records.after::<pb::Ownership>(&key_in(&query.page_token)?) {

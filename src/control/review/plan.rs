@@ -20,7 +20,7 @@ use crate::{
 /// A plan of a whole new fleet would otherwise be as large as the fleet, twice.
 const DETAILED_PER_ACTION: usize = 1000;
 
-pub async fn apply(control: &Control, caller: Caller, request: pb::ApplyRequest) -> Result<pb::ApplyReply> {
+pub(crate) async fn apply(control: &Control, caller: Caller, request: pb::ApplyRequest) -> Result<pb::ApplyReply> {
     control.read_with_any(&caller, if request.dry_run { &[Scope::AdminRead] } else { bundle::WRITERS })?;
     let receipt = tokio::task::block_in_place(|| idempotency::receipt(&caller, "apply", &request));
     let options = Options::of(&request, &caller.key)?;
@@ -36,7 +36,7 @@ pub async fn apply(control: &Control, caller: Caller, request: pb::ApplyRequest)
     written.await
 }
 
-pub async fn write_or_plan(
+pub(crate) async fn write_or_plan(
     control: &Control,
     caller: Caller,
     dry_run: bool,
@@ -63,7 +63,7 @@ pub async fn write_or_plan(
 }
 
 /// What a write would come to, whoever made it. Nothing is committed.
-pub fn candidate<T>(
+pub(crate) fn candidate<T>(
     base: &Snapshot,
     caller: &Caller,
     run: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
@@ -73,7 +73,7 @@ pub fn candidate<T>(
 }
 
 /// What applying a bundle would come to, were its tests to pass.
-pub fn candidate_bundle(
+pub(crate) fn candidate_bundle(
     base: &Snapshot,
     caller: &Caller,
     request: pb::ApplyRequest,
@@ -84,7 +84,7 @@ pub fn candidate_bundle(
     Transaction::simulate(base, now(), |transaction| bundle::apply_with(transaction, bundle, &options))
 }
 
-pub fn require_full_view(caller: &Caller) -> Result<()> {
+pub(crate) fn require_full_view(caller: &Caller) -> Result<()> {
     require_any(&caller.key, &[Scope::AdminRead])?;
     if !caller.key.agents.is_empty() {
         return Err(Error::denied(

@@ -39,7 +39,12 @@ const BEYOND_POLICY: [Code; 3] = [Code::InvalidRequest, Code::SessionInvalid, Co
 /// The version of what the candidate changes: later than any logged decision.
 const CANDIDATE: u64 = u64::MAX;
 
-pub fn replay(control: &Control, caller: &Caller, request: pb::ReplayRequest, progress: Progress<'_>) -> Result<()> {
+pub(crate) fn replay(
+    control: &Control,
+    caller: &Caller,
+    request: pb::ReplayRequest,
+    progress: Progress<'_>,
+) -> Result<()> {
     let base = control.read(caller, Scope::AuditRead)?;
     let pb::ReplayRequest { bundle, prune, prune_all, keep, force, query } = request;
     let apply = pb::ApplyRequest { bundle, prune, prune_all, keep, force, ..Default::default() };
@@ -49,12 +54,12 @@ pub fn replay(control: &Control, caller: &Caller, request: pb::ReplayRequest, pr
 }
 
 /// The logged decision before a person had a say.
-pub fn by_rules(logged: &Logged<'_>) -> Decision {
+pub(crate) fn by_rules(logged: &Logged<'_>) -> Decision {
     if logged.approval_id.is_empty() { logged.decision } else { Decision::RequireApproval }
 }
 
 /// A logged call, without a session or delegation that is gone or has changed; and which, if that could matter.
-pub fn past_call<'a>(snapshot: &Snapshot, logged: &'a Logged<'_>) -> (Call<'a>, Option<&'static str>) {
+pub(crate) fn past_call<'a>(snapshot: &Snapshot, logged: &'a Logged<'_>) -> (Call<'a>, Option<&'static str>) {
     let (mut call, mut gone) = (logged.call(), None);
     if !call.session_id.is_empty() && snapshot.session(call.session_id).is_none_or(|it| it.version > logged.revision) {
         // It may have been bound to the delegation that was refused.

@@ -26,17 +26,17 @@ const REPORT_EVERY: Duration = Duration::from_millis(250);
 const RECORDS_PER_LOOK: u64 = 4096;
 
 /// Takes each report, and says whether anyone is still listening.
-pub type Progress<'a> = &'a mut dyn FnMut(pb::LogReport) -> bool;
+pub(crate) type Progress<'a> = &'a mut dyn FnMut(pb::LogReport) -> bool;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Outcome {
+pub(crate) enum Outcome {
     Becomes(Decision),
     /// With what the log lacks.
     CannotTell(Name),
 }
 
 /// How one decision would have differed, and the rule or code behind that.
-pub struct Difference {
+pub(crate) struct Difference {
     pub from: Decision,
     pub outcome: Outcome,
     pub cause: Name,
@@ -69,7 +69,7 @@ impl Groups {
 }
 
 /// Asks `differences` about each decision that `query` selects, oldest first.
-pub fn run<D: IntoIterator<Item = Difference>>(
+pub(crate) fn run<D: IntoIterator<Item = Difference>>(
     control: &Control,
     caller: &Caller,
     query: pb::AuditQuery,
@@ -86,11 +86,10 @@ pub fn run<D: IntoIterator<Item = Difference>>(
         for (index, difference) in differences(logged).into_iter().enumerate() {
             by_rule.add(&difference.cause, &difference, logged.decision_id);
             if index == 0 {
-                *if matches!(difference.outcome, Outcome::Becomes(_)) {
-                    &mut report.changed
-                } else {
-                    &mut report.cannot_tell
-                } += 1;
+                match difference.outcome {
+                    Outcome::Becomes(_) => report.changed += 1,
+                    Outcome::CannotTell(_) => report.cannot_tell += 1,
+                }
                 by_tool.add(logged.call().tool, &difference, logged.decision_id);
                 by_agent.add(logged.call().agent, &difference, logged.decision_id);
             }
@@ -109,7 +108,7 @@ pub fn run<D: IntoIterator<Item = Difference>>(
 }
 
 /// What each shadow rule would have changed, as worked out when the call was decided.
-pub fn shadow_rules(
+pub(crate) fn shadow_rules(
     control: &Control,
     caller: &Caller,
     mut query: pb::AuditQuery,

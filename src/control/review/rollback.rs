@@ -23,7 +23,11 @@ use crate::{
 /// Rules and limits by id, each as it was, or `None` if it did not exist.
 type Earlier = BTreeMap<(Kind, String), Option<Item>>;
 
-pub async fn rollback(control: &Control, caller: Caller, request: pb::RollbackRequest) -> Result<pb::ApplyReply> {
+pub(crate) async fn rollback(
+    control: &Control,
+    caller: Caller,
+    request: pb::RollbackRequest,
+) -> Result<pb::ApplyReply> {
     // A plan shows earlier rules, which only the audit events hold.
     control.read(&caller, if request.dry_run { Scope::AuditRead } else { Scope::PolicyManage })?;
     let (rules, limits) = tokio::task::block_in_place(|| policy_at(control, request.revision))?;

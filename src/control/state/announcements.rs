@@ -17,7 +17,7 @@ const MAX_ANNOUNCED_AT_ONCE: usize = 16;
 const LONGEST_RETRY: Duration = Duration::from_mins(5);
 
 /// Takes the announcements that are due, leaving each to be tried again after `lease` unless it is settled first.
-pub async fn take_due(control: &Control, lease: Duration) -> Result<Vec<pb::Approval>> {
+pub(crate) async fn take_due(control: &Control, lease: Duration) -> Result<Vec<pb::Approval>> {
     let due = control.ledger.change_without_waiting(move |state| {
         let now = now();
         let due =
@@ -39,7 +39,7 @@ pub async fn take_due(control: &Control, lease: Duration) -> Result<Vec<pb::Appr
     due.await
 }
 
-pub async fn settle(control: &Control, id: String, is_delivered: bool) -> Result<()> {
+pub(crate) async fn settle(control: &Control, id: String, is_delivered: bool) -> Result<()> {
     let settled = control.ledger.change_without_waiting(move |state| match is_delivered {
         true => drop(state.announcements.take(&id)),
         false => state.announcements.edit(&id, |it| {

@@ -59,7 +59,7 @@ fn visible<'a>(
     live.filter(move |it| key.covers(&it.agent_id) && [&it.agent, &it.agent_id, ""].contains(&agent))
 }
 
-pub async fn list(control: &Control, caller: Caller, query: pb::ApprovalQuery) -> Result<pb::ApprovalList> {
+pub(crate) async fn list(control: &Control, caller: Caller, query: pb::ApprovalQuery) -> Result<pb::ApprovalList> {
     control.read_with_any(&caller, READERS)?;
     let listed = control.ledger.read(move |state| {
         let mut page = Page::new(query.page_size);
@@ -74,7 +74,7 @@ pub async fn list(control: &Control, caller: Caller, query: pb::ApprovalQuery) -
     listed.await
 }
 
-pub async fn get(control: &Control, caller: Caller, request: pb::GetRequest) -> Result<pb::ApprovalReply> {
+pub(crate) async fn get(control: &Control, caller: Caller, request: pb::GetRequest) -> Result<pb::ApprovalReply> {
     let revision = control.read_with_any(&caller, READERS)?.revision;
     let approval = control
         .ledger
@@ -83,7 +83,7 @@ pub async fn get(control: &Control, caller: Caller, request: pb::GetRequest) -> 
     Ok(pb::ApprovalReply { approval: Some(approval), revision, ..Default::default() })
 }
 
-pub async fn approve(
+pub(crate) async fn approve(
     control: &Control,
     caller: Caller,
     request: pb::ResolveApprovalRequest,
@@ -91,7 +91,11 @@ pub async fn approve(
     resolve(control, caller, request, Status::Approved).await
 }
 
-pub async fn deny(control: &Control, caller: Caller, request: pb::ResolveApprovalRequest) -> Result<pb::ApprovalReply> {
+pub(crate) async fn deny(
+    control: &Control,
+    caller: Caller,
+    request: pb::ResolveApprovalRequest,
+) -> Result<pb::ApprovalReply> {
     resolve(control, caller, request, Status::Denied).await
 }
 
@@ -173,7 +177,7 @@ fn settle(state: &mut State, id: &str, answer: Option<pb::Approval>) -> Result<(
 }
 
 /// For a gateway that holds a call.
-pub async fn wait(
+pub(crate) async fn wait(
     control: &Control,
     caller: Caller,
     request: pb::AwaitApprovalRequest,
@@ -193,7 +197,7 @@ pub async fn wait(
 }
 
 /// What one watcher has been told.
-pub struct Watch {
+pub(crate) struct Watch {
     caller: Caller,
     query: pb::ApprovalQuery,
     /// The table's version when it was last read to its end.
@@ -202,12 +206,12 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(caller: Caller, query: pb::ApprovalQuery) -> Self {
+    pub(crate) fn new(caller: Caller, query: pb::ApprovalQuery) -> Self {
         Self { caller, query, version: None, told: None }
     }
 
     /// The approvals that are new or have changed. The first look leaves out those already answered.
-    pub async fn look(mut self, control: &Control) -> Result<(Vec<pb::Approval>, Self)> {
+    pub(crate) async fn look(mut self, control: &Control) -> Result<(Vec<pb::Approval>, Self)> {
         let snapshot = control.read_with_any(&self.caller, READERS)?;
         // The key may have lost a scope or an agent since the watch began.
         self.caller.key = self.caller.current(&snapshot, now())?.clone();

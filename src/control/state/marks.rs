@@ -3,7 +3,9 @@
 use crate::{
     clock::now,
     control::{Caller, Control, admin::idempotency::receipt},
+    engine::registry::reads::Input,
     engine::state::marks::{key, split_key},
+    model::text::quoted,
     model::{Error, Result, names::scope::Scope, pb},
     policy::transaction::find,
     storage::ledger::Acknowledge,
@@ -51,28 +53,40 @@ async fn select(
     Ok((agent.name, found.await?))
 }
 
-pub async fn list(control: &Control, caller: Caller, request: pb::MarksRequest) -> Result<pb::MarksReply> {
+pub(crate) async fn list(control: &Control, caller: Caller, request: pb::MarksRequest) -> Result<pb::MarksReply> {
     Ok(select(control, &caller, &[Scope::AuditRead, Scope::SessionManage], request).await?.1)
 }
 
 /// The event is written first, so a crash can leave a mark in place but never remove one unaudited.
-pub async fn clear(control: &Control, caller: Caller, request: pb::MarksRequest) -> Result<pb::MarksReply> {
+pub(crate) async fn clear(control: &Control, caller: Caller, request: pb::MarksRequest) -> Result<pb::MarksReply> {
     let receipt = receipt(&caller, "marks.clear", &request);
     let (target, found) = select(control, &caller, &[Scope::SessionManage], request).await?;
     let written = control.write_once(caller, receipt, move |transaction| {
-        found.warnings.iter().for_each(|warning| transaction.report.warn("", warning));
-        let event =
-            pb::AuditEvent { action: "marks.clear".into(), target, marks: found.items.clone(), ..Default::default() };
-        transaction.events.extend((!found.items.is_empty()).then_some(event));
+        for warning in &found.warnings {
+            transaction.report.warn("", warning);
+        }
+        if !found.items.is_empty() {
+            let (action, marks) = ("marks.clear".into(), found.items.clone());
+            let mut event = pb::AuditEvent { action, target, marks, ..Default::default() };
+            if transaction.draft.reads.has(&Input::FewerMarks) {
+                event.flags.push("widens".into());
+                event.widens.push(format!("The agent {} loses marks that restrictions read.", quoted(&event.target)));
+            }
+            transaction.events.push(event);
+        }
         Ok(found)
     });
     let (reply, is_replay) = written.await?;
     // A replay must not clear what has been marked again since.
-    let keys: Vec<_> =
-        reply.items.iter().filter(|_| !is_replay).map(|it| key(&it.agent_id, &it.mark, &it.session_id)).collect();
-    control
-        .ledger
-        .transact(move |state| (keys.iter().for_each(|key| drop(state.marks.take(key))), Acknowledge::WhenDurable))
-        .await?;
+    if !is_replay {
+        let keys: Vec<_> = reply.items.iter().map(|it| key(&it.agent_id, &it.mark, &it.session_id)).collect();
+        let cleared = control.ledger.transact(move |state| {
+            for key in &keys {
+                state.marks.take(key);
+            }
+            ((), Acknowledge::WhenDurable)
+        });
+        cleared.await?;
+    }
     Ok(reply)
 }

@@ -1,6 +1,6 @@
 //! What people do with approvals, marks and budgets.
 
-pub mod announcements;
-pub mod approvals;
-pub mod marks;
-pub mod usage;
+pub(crate) mod announcements;
+pub(crate) mod approvals;
+pub(crate) mod marks;
+pub(crate) mod usage;

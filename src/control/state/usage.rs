@@ -14,7 +14,7 @@ use crate::{
 /// Calls wait while the ledger is read, so a page may come back short, with a token to go on from.
 const MAX_READ: usize = 20_000;
 
-pub async fn list(control: &Control, caller: Caller, query: pb::LimitUsageQuery) -> Result<pb::LimitUsageList> {
+pub(crate) async fn list(control: &Control, caller: Caller, query: pb::LimitUsageQuery) -> Result<pb::LimitUsageList> {
     let snapshot = control.read(&caller, Scope::AuditRead)?;
     let first = key_in(&query.page_token)?;
     let limit = (!query.limit_id.is_empty())

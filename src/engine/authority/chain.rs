@@ -12,7 +12,7 @@ use crate::{
     model::time::Millis,
 };
 
-pub const MAX_CHAIN: usize = 16;
+pub(crate) const MAX_CHAIN: usize = 16;
 
 /// A live delegation, with the agent that gave it unless a person did.
 #[derive(Clone, Copy)]
@@ -22,11 +22,16 @@ pub struct Link<'s> {
 }
 
 /// From the delegation that a call names, up to its root.
-pub type Chain<'s> = Vec<Link<'s>>;
+pub(crate) type Chain<'s> = Vec<Link<'s>>;
 
 /// The chain that ends in `id`, or why `delegate` cannot act under it.
 #[inline]
-pub fn chain<'s>(snapshot: &'s Snapshot, id: &str, delegate: &str, now: Millis) -> Result<Chain<'s>, &'static str> {
+pub(crate) fn chain<'s>(
+    snapshot: &'s Snapshot,
+    id: &str,
+    delegate: &str,
+    now: Millis,
+) -> Result<Chain<'s>, &'static str> {
     let (mut chain, mut id, mut delegate) = (Chain::new(), id, delegate);
     while chain.len() < MAX_CHAIN {
         let delegation = snapshot.delegation(id).filter(|delegation| delegation.delegate == *delegate);

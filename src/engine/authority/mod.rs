@@ -1,5 +1,5 @@
 //! Who is calling, and what they hold: by their own grants, in a session, and under delegations.
 
-pub mod chain;
-pub mod identity;
-pub mod subject;
+pub(crate) mod chain;
+pub(crate) mod identity;
+pub(crate) mod subject;

@@ -26,7 +26,7 @@ use crate::{
 const SERVER_DISABLED: &str = "The MCP server is disabled.";
 
 #[inline]
-pub fn find_tool<'s>(snapshot: &'s Snapshot, key: &str) -> Checked<'s, &'s Tool> {
+pub(crate) fn find_tool<'s>(snapshot: &'s Snapshot, key: &str) -> Checked<'s, &'s Tool> {
     snapshot.tool(key).ok_or_else(|| Answer::new(Code::ToolUnknown, format!("No tool has the key {}.", quoted(key))))
 }
 

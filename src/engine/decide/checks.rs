@@ -22,7 +22,7 @@ const MAX_REFUSAL_BYTES: usize = 1024;
 
 /// The request could be read, names an agent and a tool, and asks for no later revision than this.
 #[inline]
-pub fn request<'s>(snapshot: &Snapshot, call: &Call<'_>) -> Checked<'s> {
+pub(crate) fn request<'s>(snapshot: &Snapshot, call: &Call<'_>) -> Checked<'s> {
     let invalid = |reason: &str| Err(Answer::new(Code::InvalidRequest, clip(reason, MAX_REFUSAL_BYTES).to_owned()));
     if let Some(reason) = call.malformed {
         return invalid(reason);
@@ -42,7 +42,7 @@ pub fn request<'s>(snapshot: &Snapshot, call: &Call<'_>) -> Checked<'s> {
 
 /// The arguments, or the context, are one JSON object within the limits.
 #[inline]
-pub fn parse<'s, 'a>(snapshot: &Snapshot, name: &str, json: Json<'a>) -> Checked<'s, Document<'a>> {
+pub(crate) fn parse<'s, 'a>(snapshot: &Snapshot, name: &str, json: Json<'a>) -> Checked<'s, Document<'a>> {
     let limits = &snapshot.settings;
     let parsed = match json.size() {
         size if size > limits.max_argument_bytes => {
@@ -54,14 +54,14 @@ pub fn parse<'s, 'a>(snapshot: &Snapshot, name: &str, json: Json<'a>) -> Checked
 }
 
 /// The server's name, if `key` stands for connecting to an MCP server. No tool is ever stored under such a key.
-pub fn server_to_connect_to(key: &str) -> Option<&str> {
+pub(crate) fn server_to_connect_to(key: &str) -> Option<&str> {
     let (server, member) = mcp::split_key(key)?;
     (member == Member::Facility(Facility::Connect.name())).then_some(server)
 }
 
 /// The agent may call the tool, and the tool is the one that was approved.
 #[inline]
-pub fn authorization<'s>(subject: &Subject<'s>, call: &Call<'_>, facts: &Facts<'_>) -> Checked<'s> {
+pub(crate) fn authorization<'s>(subject: &Subject<'s>, call: &Call<'_>, facts: &Facts<'_>) -> Checked<'s> {
     if let Err(refusal) = subject.may_call(facts.tool) {
         // A rule may word the refusal for a missing capability. It cannot change it.
         let is_missing = refusal.code == Code::CapabilityNotGranted;
@@ -77,7 +77,7 @@ pub fn authorization<'s>(subject: &Subject<'s>, call: &Call<'_>, facts: &Facts<'
 
 /// The arguments fit the tool's schema.
 #[inline]
-pub fn arguments<'s>(facts: &Facts<'_>) -> Checked<'s> {
+pub(crate) fn arguments<'s>(facts: &Facts<'_>) -> Checked<'s> {
     match facts.tool.enforced_schema() {
         // Only a logged call is ever partial, and a replay says that it cannot tell.
         Some(schema) if !facts.arguments.is_partial() => {
@@ -89,7 +89,7 @@ pub fn arguments<'s>(facts: &Facts<'_>) -> Checked<'s> {
 
 /// Every delegation in the chain passes the tool on, and its constraints are true.
 #[inline]
-pub fn delegation<'s>(subject: &Subject<'s>, facts: &Facts<'_>) -> Checked<'s> {
+pub(crate) fn delegation<'s>(subject: &Subject<'s>, facts: &Facts<'_>) -> Checked<'s> {
     subject.is_delegated(facts.tool)?;
     for link in &subject.chain {
         let Delegation { id, constraints, .. } = link.delegation;
@@ -107,7 +107,7 @@ pub fn delegation<'s>(subject: &Subject<'s>, facts: &Facts<'_>) -> Checked<'s> {
 
 /// The call leads only to hosts that the tool may reach.
 #[inline]
-pub fn destination<'s>(call: &Call<'_>, facts: &Facts<'_>) -> Checked<'s> {
+pub(crate) fn destination<'s>(call: &Call<'_>, facts: &Facts<'_>) -> Checked<'s> {
     let Some(destinations) = &facts.tool.destinations else { return Ok(()) };
     let checked = destinations.check(call.destination, facts.arguments);
     checked.map_err(|reason| Answer::new(Code::DestinationNotAllowed, reason))

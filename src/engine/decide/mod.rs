@@ -1,8 +1,8 @@
 //! The stages of a decision, in order, and what comes out of them. Start with [`pipeline`].
 
-pub mod checks;
-pub mod pipeline;
+pub(crate) mod checks;
+pub(crate) mod pipeline;
 pub mod reply;
-pub mod stage;
-pub mod verdict;
-pub mod view;
+pub(crate) mod stage;
+pub(crate) mod verdict;
+pub(crate) mod view;

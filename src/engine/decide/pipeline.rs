@@ -42,12 +42,12 @@ pub fn decide_with<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis, sta
 
 /// Decides one call if that takes no state, and otherwise says so.
 #[inline]
-pub fn attempt<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Attempt<'s> {
+pub(crate) fn attempt<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Attempt<'s> {
     Pipeline { snapshot, call, now, state: Memory::None }.attempt(&mut |_| {})
 }
 
 /// How far a pass came. Only a pass without state can end in the last two ways.
-pub enum Attempt<'s> {
+pub(crate) enum Attempt<'s> {
     Decided(Verdict<'s>),
     /// The answer stands, but a shadow rule or an explanation reads marks.
     ReportNeedsState(Verdict<'s>),
@@ -58,7 +58,7 @@ pub enum Attempt<'s> {
 impl<'s> Attempt<'s> {
     /// The verdict for when there is no state to be had.
     #[inline]
-    pub fn without_state(self) -> Verdict<'s> {
+    pub(crate) fn without_state(self) -> Verdict<'s> {
         match self {
             Self::Decided(verdict) | Self::ReportNeedsState(verdict) => verdict,
             Self::NeedsState(Some(asking)) => asking.into(),
@@ -72,7 +72,7 @@ impl<'s> Attempt<'s> {
 
 /// One pass through the stages, which changes nothing.
 #[derive(Clone, Copy)]
-pub struct Pipeline<'s, 'a> {
+pub(crate) struct Pipeline<'s, 'a> {
     pub snapshot: &'s Snapshot,
     pub call: &'a Call<'a>,
     pub now: Millis,
@@ -81,7 +81,7 @@ pub struct Pipeline<'s, 'a> {
 
 /// What a pass knows of earlier calls.
 #[derive(Clone, Copy)]
-pub enum Memory<'a> {
+pub(crate) enum Memory<'a> {
     None,
     State(&'a State),
     /// A logged call is being run again, as far as the rules, with its marks if the log has them.
@@ -109,12 +109,12 @@ type Passage<'s> = Result<Answer<'s>, Stop<'s>>;
 type Inspect<'i> = &'i mut dyn FnMut(&Facts<'_>);
 
 impl<'s> Pipeline<'s, '_> {
-    pub fn run(self, inspect: Inspect<'_>) -> Verdict<'s> {
+    pub(crate) fn run(self, inspect: Inspect<'_>) -> Verdict<'s> {
         self.attempt(inspect).without_state()
     }
 
     #[inline]
-    pub fn attempt(self, inspect: Inspect<'_>) -> Attempt<'s> {
+    pub(crate) fn attempt(self, inspect: Inspect<'_>) -> Attempt<'s> {
         let (mut trail, mut marks_wanted) = (Trail::default(), MarksWanted::No);
         let answer = match self.pass(&mut trail, &mut marks_wanted, inspect) {
             Ok(allowed) => allowed,

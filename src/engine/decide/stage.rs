@@ -4,7 +4,7 @@ use crate::model::pb::Code;
 
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+pub(crate) enum Stage {
     Request,
     Identity,
     Standing,
@@ -22,7 +22,7 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const NAMED: [(Self, &'static str); 12] = [
+    pub(crate) const NAMED: [(Self, &'static str); 12] = [
         (Self::Request, "request"),
         (Self::Identity, "identity"),
         (Self::Standing, "standing"),
@@ -38,7 +38,7 @@ impl Stage {
     ];
 
     /// The stage at which a call gets `code`.
-    pub fn of(code: Code) -> Self {
+    pub(crate) fn of(code: Code) -> Self {
         match code {
             Code::Unspecified | Code::InvalidRequest | Code::Unavailable => Self::Request,
             Code::AgentUnknown | Code::IdentityInvalid => Self::Identity,

@@ -7,7 +7,7 @@ use crate::{
     model::{pb, schema::json},
 };
 
-pub fn view(subject: &Subject<'_>, declared_tools: &[String]) -> pb::HandshakeResponse {
+pub(crate) fn view(subject: &Subject<'_>, declared_tools: &[String]) -> pb::HandshakeResponse {
     let snapshot = subject.snapshot;
     let name = |symbol| snapshot.symbols.name(symbol).to_owned();
     let held = subject.authority();

@@ -11,7 +11,7 @@ use crate::model::text::{key_shape, quoted};
 const FEW_KEYS: usize = 16;
 const USUAL_NODES: usize = 12;
 
-pub struct Builder<'d, 'a> {
+pub(crate) struct Builder<'d, 'a> {
     pub document: &'d mut Document<'a>,
     depth: usize,
     max_depth: usize,
@@ -20,18 +20,18 @@ pub struct Builder<'d, 'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Key<'a> {
+pub(crate) struct Key<'a> {
     text: Str<'a>,
     shape: u32,
 }
 
 impl Key<'_> {
     /// For the root, and for the elements of a list.
-    pub const NONE: Self = Self { text: Str::Lent(""), shape: 0 };
+    pub(crate) const NONE: Self = Self { text: Str::Lent(""), shape: 0 };
 }
 
 /// A list or an object that is being filled.
-pub struct Open {
+pub(crate) struct Open {
     at: usize,
     ascii_keys: bool,
     /// A bit for each key's shape. Unless two keys share one, no shape is repeated.
@@ -41,13 +41,13 @@ pub struct Open {
 
 impl<'d, 'a> Builder<'d, 'a> {
     #[inline]
-    pub fn new(document: &'d mut Document<'a>, max_depth: usize, is_ascii: bool) -> Self {
+    pub(crate) fn new(document: &'d mut Document<'a>, max_depth: usize, is_ascii: bool) -> Self {
         document.nodes = Vec::with_capacity(USUAL_NODES);
         Self { document, depth: 0, max_depth, is_ascii }
     }
 
     #[inline(always)]
-    pub fn key(&self, object: &mut Open, text: Str<'a>) -> Key<'a> {
+    pub(crate) fn key(&self, object: &mut Open, text: Str<'a>) -> Key<'a> {
         let key = self.document.text(text);
         object.ascii_keys &= (self.is_ascii && matches!(text, Str::Lent(_))) || key.is_ascii();
         let shape = key_shape(key);
@@ -58,12 +58,12 @@ impl<'d, 'a> Builder<'d, 'a> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, key: Key<'a>, value: Value<Str<'a>>) {
+    pub(crate) fn push(&mut self, key: Key<'a>, value: Value<Str<'a>>) {
         self.document.nodes.push(Node { key: key.text, value, size: 1, shape: key.shape });
     }
 
     #[inline(always)]
-    pub fn open(&mut self, key: Key<'a>, value: Value<Str<'a>>) -> Result<Open, Fault> {
+    pub(crate) fn open(&mut self, key: Key<'a>, value: Value<Str<'a>>) -> Result<Open, Fault> {
         self.depth += 1;
         if self.depth > self.max_depth {
             return Err(too_deep(self.max_depth));
@@ -73,7 +73,7 @@ impl<'d, 'a> Builder<'d, 'a> {
     }
 
     #[inline(always)]
-    pub fn close(&mut self, open: Open) -> Result<(), Fault> {
+    pub(crate) fn close(&mut self, open: Open) -> Result<(), Fault> {
         self.depth -= 1;
         let size = self.document.nodes.len() - open.at;
         self.document.nodes.get_mut(open.at).into_iter().for_each(|node| node.size = size as u32);

@@ -34,7 +34,7 @@ fn malformed() -> Fault {
 }
 
 impl<'a> Builder<'_, 'a> {
-    pub fn read_struct(mut self, message: &'a [u8]) -> Result<(), Fault> {
+    pub(crate) fn read_struct(mut self, message: &'a [u8]) -> Result<(), Fault> {
         self.object(Key::NONE, message)
     }
 

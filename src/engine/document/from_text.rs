@@ -37,12 +37,12 @@ impl From<Fault> for Stop {
 
 impl<'a> Builder<'_, 'a> {
     #[inline]
-    pub fn read_text(&mut self, source: &'a str) -> Result<(), Fault> {
+    pub(crate) fn read_text(&mut self, source: &'a str) -> Result<(), Fault> {
         self.read(source, |reader| reader.document())
     }
 
     /// Adds one value of any type.
-    pub fn read_value(&mut self, key: Key<'a>, source: &'a str) -> Result<(), Fault> {
+    pub(crate) fn read_value(&mut self, key: Key<'a>, source: &'a str) -> Result<(), Fault> {
         self.read(source, |reader| reader.parser.peek().map_err(Stop::from).and_then(|peek| reader.value(key, peek)))
     }
 

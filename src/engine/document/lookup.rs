@@ -56,7 +56,7 @@ impl<'a> From<Found<'a>> for Seen<'a> {
 
 /// Follows keys as far as the first `[any]` or `[all]`, and returns the steps from there on.
 #[inline(always)]
-pub fn step_into<'a, 'p>(mut cursor: Cursor<'a>, mut steps: &'p [Step]) -> (Found<'a>, &'p [Step]) {
+pub(crate) fn step_into<'a, 'p>(mut cursor: Cursor<'a>, mut steps: &'p [Step]) -> (Found<'a>, &'p [Step]) {
     loop {
         let found = match (cursor.value(), steps) {
             (Value::Null, _) => Found::Absent,

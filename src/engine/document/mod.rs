@@ -7,11 +7,11 @@ mod build;
 mod canonical;
 mod from_struct;
 mod from_text;
-pub mod lookup;
+pub(crate) mod lookup;
 mod recorded;
-pub mod source;
-pub mod validated;
-pub mod wire;
+pub(crate) mod source;
+pub(crate) mod validated;
+pub(crate) mod wire;
 
 use self::build::Builder;
 pub use self::source::Json;
@@ -21,7 +21,7 @@ use crate::model::{
 };
 
 /// In `record_arguments`, and in the log: all the arguments.
-pub const EVERYTHING: &str = "*";
+pub(crate) const EVERYTHING: &str = "*";
 
 /// One value, without what is inside it.
 #[derive(Clone, Copy, Debug)]

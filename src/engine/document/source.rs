@@ -16,12 +16,12 @@ pub enum Json<'a> {
 
 impl Json<'_> {
     /// Whether it is plainly `{}`.
-    pub fn is_empty(self) -> bool {
+    pub(crate) fn is_empty(self) -> bool {
         matches!(self, Self::Absent | Self::Text("" | "{}") | Self::Struct([]))
     }
 
     /// Its length in bytes.
-    pub fn size(self) -> usize {
+    pub(crate) fn size(self) -> usize {
         match self {
             Self::Absent | Self::Recorded(_) => 0,
             Self::Text(text) => text.len(),

@@ -6,14 +6,14 @@
 use prost::encoding::{WireType, decode_key, decode_varint, encode_varint};
 
 /// The fields of an entry of any map.
-pub const MAP_KEY: u32 = 1;
-pub const MAP_VALUE: u32 = 2;
+pub(crate) const MAP_KEY: u32 = 1;
+pub(crate) const MAP_VALUE: u32 = 2;
 
 /// Names the numbers of a message's fields, with a test that holds them against the descriptors.
 macro_rules! field_numbers {
     ($visibility:vis mod $module:ident of $message:literal { $($name:ident = $number:literal,)* }) => {
         $visibility mod $module {
-            $(pub const $name: u32 = $number;)*
+            $(pub(crate) const $name: u32 = $number;)*
 
             #[test]
             fn the_numbers_are_those_of_the_schema() {
@@ -29,7 +29,7 @@ macro_rules! field_numbers {
 pub(crate) use field_numbers;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Wire<'a> {
+pub(crate) enum Wire<'a> {
     Varint(u64),
     Bytes(&'a [u8]),
     Double(f64),
@@ -37,7 +37,7 @@ pub enum Wire<'a> {
 }
 
 /// The fields of one message. An item is `None` where the message is malformed.
-pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Option<(u32, Wire<'_>)>> {
+pub(crate) fn fields(mut message: &[u8]) -> impl Iterator<Item = Option<(u32, Wire<'_>)>> {
     std::iter::from_fn(move || (!message.is_empty()).then(|| next_field(&mut message)))
 }
 
@@ -59,18 +59,18 @@ fn next_field<'a>(rest: &mut &'a [u8]) -> Option<(u32, Wire<'a>)> {
 
 impl<'a> Wire<'a> {
     #[inline]
-    pub fn bytes(self) -> Option<&'a [u8]> {
+    pub(crate) fn bytes(self) -> Option<&'a [u8]> {
         if let Self::Bytes(bytes) = self { Some(bytes) } else { None }
     }
 
     #[inline]
-    pub fn text(self) -> Option<&'a str> {
+    pub(crate) fn text(self) -> Option<&'a str> {
         simdutf8::basic::from_utf8(self.bytes()?).ok()
     }
 }
 
 /// Writes protobuf fields from borrowed values, leaving out those at their default.
-pub struct Writer<'a>(pub &'a mut Vec<u8>);
+pub(crate) struct Writer<'a>(pub &'a mut Vec<u8>);
 
 impl Writer<'_> {
     #[inline(always)]
@@ -82,7 +82,7 @@ impl Writer<'_> {
     }
 
     #[inline(always)]
-    pub fn number(&mut self, field: u32, value: u64) {
+    pub(crate) fn number(&mut self, field: u32, value: u64) {
         if value != 0 {
             self.present_number(field, value);
         }
@@ -90,26 +90,26 @@ impl Writer<'_> {
 
     /// Written even when zero, for a field that tells "zero" from "unset".
     #[inline(always)]
-    pub fn present_number(&mut self, field: u32, value: u64) {
+    pub(crate) fn present_number(&mut self, field: u32, value: u64) {
         self.varint(u64::from(field) << 3 | WireType::Varint as u64);
         self.varint(value);
     }
 
     #[inline(always)]
-    pub fn text(&mut self, field: u32, value: &str) {
+    pub(crate) fn text(&mut self, field: u32, value: &str) {
         if !value.is_empty() {
             self.bytes(field, value.as_bytes());
         }
     }
 
     #[inline(always)]
-    pub fn bytes(&mut self, field: u32, value: &[u8]) {
+    pub(crate) fn bytes(&mut self, field: u32, value: &[u8]) {
         self.varint(u64::from(field) << 3 | WireType::LengthDelimited as u64);
         self.varint(value.len() as u64);
         self.0.extend_from_slice(value);
     }
 
-    pub fn map_entry(&mut self, field: u32, key: &str, value: &str) {
+    pub(crate) fn map_entry(&mut self, field: u32, key: &str, value: &str) {
         let mut entry = Vec::new();
         Writer(&mut entry).text(MAP_KEY, key);
         Writer(&mut entry).text(MAP_VALUE, value);

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Something with a condition and a place in an order.
-pub trait Conditional: Clone {
+pub(crate) trait Conditional: Clone {
     fn when(&self) -> &Condition;
 
     /// Exceptions come first in a bucket, since the restrictions after them depend on them.
@@ -62,7 +62,7 @@ impl Conditional for Limit {
 }
 
 #[derive(Clone, Debug)]
-pub struct Filed<T> {
+pub(crate) struct Filed<T> {
     pub item: Arc<T>,
     pub sieve: Sieve,
     /// The child of its top `and` that filing has already settled.
@@ -73,10 +73,10 @@ pub struct Filed<T> {
 
 /// In order.
 type Bucket<T> = Arc<Vec<Filed<T>>>;
-pub type Candidates<'a, T> = SmallVec<[&'a [Filed<T>]; 6]>;
+pub(crate) type Candidates<'a, T> = SmallVec<[&'a [Filed<T>]; 6]>;
 
 #[derive(Debug)]
-pub struct Index<T> {
+pub(crate) struct Index<T> {
     by_id: Map<Name, Arc<T>>,
     everywhere: Bucket<T>,
     by_field: Vec<(TextField, Map<Name, Bucket<T>>)>,
@@ -95,7 +95,7 @@ impl<T> Clone for Index<T> {
 }
 
 impl<T: Conditional> Index<T> {
-    pub fn insert(&mut self, id: Name, item: T, probes: &mut Probes) {
+    pub(crate) fn insert(&mut self, id: Name, item: T, probes: &mut Probes) {
         let guard = guard(item.when()).map(|(_, test)| test);
         let is_guard = |test: &Test| guard.is_some_and(|guard| std::ptr::eq(test, guard));
         let settled = match item.when() {
@@ -117,7 +117,7 @@ impl<T: Conditional> Index<T> {
         self.by_id.insert(id, filed.item);
     }
 
-    pub fn remove(&mut self, id: &str) {
+    pub(crate) fn remove(&mut self, id: &str) {
         let Some(item) = self.by_id.remove(id) else { return };
         self.edit_buckets(&item, |bucket, place| drop(place.map(|place| bucket.remove(place))));
         self.by_field.retain(|(_, buckets)| !buckets.is_empty());
@@ -145,22 +145,22 @@ impl<T: Conditional> Index<T> {
         }
     }
 
-    pub fn get(&self, id: &str) -> Option<&T> {
+    pub(crate) fn get(&self, id: &str) -> Option<&T> {
         self.by_id.get(id).map(|item| &**item)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
         self.by_id.values().map(|item| &**item)
     }
 
     #[inline]
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.by_id.is_empty()
     }
 
     /// The buckets for a call whose registry fields have these values.
     #[inline]
-    pub fn buckets<'v>(&self, value_of: impl Fn(&TextField) -> &'v str) -> Candidates<'_, T> {
+    pub(crate) fn buckets<'v>(&self, value_of: impl Fn(&TextField) -> &'v str) -> Candidates<'_, T> {
         let mut found = Candidates::new();
         found.push(&self.everywhere);
         for (field, buckets) in &self.by_field {
@@ -173,7 +173,7 @@ impl<T: Conditional> Index<T> {
 }
 
 /// The most selective `eq` or `in` on a registry field that must hold for `when` to.
-pub fn guard(when: &Condition) -> Option<(&TextField, &Test)> {
+pub(crate) fn guard(when: &Condition) -> Option<(&TextField, &Test)> {
     let guards = when.conjuncts().into_iter().filter_map(|conjunct| match conjunct {
         Condition::Test(
             test @ Test {

@@ -1,10 +1,10 @@
 //! Each stored thing, compiled, and the [`snapshot`] that holds them all at one revision.
 
-pub mod claims;
-pub mod compiled;
-pub mod index;
-pub mod reads;
-pub mod records;
-pub mod sieve;
-pub mod snapshot;
-pub mod symbols;
+pub(crate) mod claims;
+pub(crate) mod compiled;
+pub(crate) mod index;
+pub(crate) mod reads;
+pub(crate) mod records;
+pub(crate) mod sieve;
+pub(crate) mod snapshot;
+pub(crate) mod symbols;

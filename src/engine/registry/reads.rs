@@ -19,7 +19,7 @@ use crate::{
 
 /// Something that a write can change, and that can give a call a milder answer when it does.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Input {
+pub(crate) enum Input {
     Label(Name),
     Workspace,
     Environment,
@@ -38,16 +38,16 @@ pub enum Input {
 
 /// How many times each input is read.
 #[derive(Clone, Debug, Default)]
-pub struct Reads(Map<Input, usize>);
+pub(crate) struct Reads(Map<Input, usize>);
 
 impl Reads {
-    pub fn add(&mut self, inputs: Vec<Input>) {
+    pub(crate) fn add(&mut self, inputs: Vec<Input>) {
         for input in inputs {
             *self.0.entry(input).or_default() += 1;
         }
     }
 
-    pub fn subtract(&mut self, inputs: Vec<Input>) {
+    pub(crate) fn subtract(&mut self, inputs: Vec<Input>) {
         for input in inputs {
             if let Some(count @ 2..) = self.0.remove(&input) {
                 self.0.insert(input, count - 1);
@@ -55,18 +55,18 @@ impl Reads {
         }
     }
 
-    pub fn has(&self, input: &Input) -> bool {
+    pub(crate) fn has(&self, input: &Input) -> bool {
         self.0.contains_key(input)
     }
 }
 
-pub fn of_rule(rule: &Rule) -> Vec<Input> {
+pub(crate) fn of_rule(rule: &Rule) -> Vec<Input> {
     let mut inputs = Vec::new();
     read_condition(&rule.when, rule.rank.effect == Effect::Allow, &mut inputs);
     inputs
 }
 
-pub fn of_limit(limit: &Limit) -> Vec<Input> {
+pub(crate) fn of_limit(limit: &Limit) -> Vec<Input> {
     let mut inputs = Vec::new();
     read_condition(&limit.when, false, &mut inputs);
     for (_, per) in &limit.per {
@@ -83,7 +83,7 @@ pub fn of_limit(limit: &Limit) -> Vec<Input> {
 }
 
 /// For a delegation's constraints, which permit a call when they are true.
-pub fn of_constraints(constraints: &Condition) -> Vec<Input> {
+pub(crate) fn of_constraints(constraints: &Condition) -> Vec<Input> {
     let mut inputs = Vec::new();
     read_condition(constraints, true, &mut inputs);
     inputs

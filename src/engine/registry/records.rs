@@ -23,14 +23,14 @@ pub struct Records {
 
 #[expect(clippy::indexing_slicing, reason = "there is one table for each kind")]
 impl Records {
-    pub fn insert(&mut self, item: &Item) {
+    pub(crate) fn insert(&mut self, item: &Item) {
         let key = Name::from(item.key());
         self.clearing.extend(item.cleared_at().map(|time| (time, item.kind(), key.clone())));
         self.owned.extend(item.owners().map(|owner| (Name::from(owner), item.kind(), key.clone())));
         self.tables[item.kind() as usize].insert(key, item.to_bytes().into());
     }
 
-    pub fn remove(&mut self, kind: Kind, key: &str) -> Option<Item> {
+    pub(crate) fn remove(&mut self, kind: Kind, key: &str) -> Option<Item> {
         let item = self.item(kind, key)?;
         self.tables[kind as usize].remove(key);
         if let Some(time) = item.cleared_at() {
@@ -48,7 +48,7 @@ impl Records {
 }
 
 impl Records {
-    pub fn bytes(&self, kind: Kind, key: &str) -> Option<&Arc<[u8]>> {
+    pub(crate) fn bytes(&self, kind: Kind, key: &str) -> Option<&Arc<[u8]>> {
         self.table(kind).get(key)
     }
 
@@ -60,7 +60,7 @@ impl Records {
         T::decode(&**self.bytes(T::KIND, key)?).ok()
     }
 
-    pub fn count(&self, kind: Kind) -> usize {
+    pub(crate) fn count(&self, kind: Kind) -> usize {
         self.table(kind).len()
     }
 
@@ -73,25 +73,25 @@ impl Records {
     }
 
     /// In order of key.
-    pub fn after<T: Stored>(&self, key: &str) -> impl Iterator<Item = T> + use<'_, T> {
+    pub(crate) fn after<T: Stored>(&self, key: &str) -> impl Iterator<Item = T> + use<'_, T> {
         let later = self.table(T::KIND).range((Bound::Excluded(Name::from(key)), Bound::Unbounded));
         later.filter_map(|(_, bytes)| T::decode(&**bytes).ok())
     }
 
     /// Each record under the name that it has in a store.
-    pub fn stored(&self) -> impl Iterator<Item = (String, &[u8])> {
+    pub(crate) fn stored(&self) -> impl Iterator<Item = (String, &[u8])> {
         let table =
             |kind: &'static Kind| self.table(*kind).iter().map(|(key, bytes)| (kind.record_name(key), &**bytes));
         Kind::ALL.iter().flat_map(table)
     }
 
-    pub fn owned_by(&self, owner: &str) -> Vec<(Kind, Name)> {
+    pub(crate) fn owned_by(&self, owner: &str) -> Vec<(Kind, Name)> {
         let from = self.owned.range((Name::from(owner), Kind::Capability, Name::default())..);
         from.take_while(|(it, ..)| it == owner).map(|(_, kind, key)| (*kind, key.clone())).collect()
     }
 
     /// The key of each record that differs from `earlier`. What the two share is skipped unread.
-    pub fn changed_since(&self, earlier: &Self) -> Vec<(Kind, Name)> {
+    pub(crate) fn changed_since(&self, earlier: &Self) -> Vec<(Kind, Name)> {
         let mut changed = Vec::new();
         for kind in Kind::ALL.iter().copied() {
             for difference in earlier.table(kind).diff(self.table(kind)) {
@@ -104,7 +104,7 @@ impl Records {
     }
 
     /// What is due to be cleared away, oldest first.
-    pub fn due(&self, now: Millis) -> impl Iterator<Item = (Kind, &str)> {
+    pub(crate) fn due(&self, now: Millis) -> impl Iterator<Item = (Kind, &str)> {
         self.clearing.iter().take_while(move |(time, ..)| *time <= now).map(|(_, kind, key)| (*kind, key.as_str()))
     }
 }

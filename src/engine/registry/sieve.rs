@@ -84,14 +84,14 @@ fn classes_of(test: &Test) -> Option<(Part, u64)> {
 
 /// Grows by one for each distinct probe since start-up. Once the numbers run out, new tests go unsieved.
 #[derive(Clone, Debug, Default)]
-pub struct Probes {
+pub(crate) struct Probes {
     numbers: Map<(String, Part), u16>,
     by_number: Arc<Vec<Arc<(Field, Part)>>>,
 }
 
 impl Probes {
     /// For a condition that is false when any of `tests` is.
-    pub fn sieve<'a>(&mut self, tests: impl Iterator<Item = &'a Test>) -> Sieve {
+    pub(crate) fn sieve<'a>(&mut self, tests: impl Iterator<Item = &'a Test>) -> Sieve {
         let mut sieve = Sieve::default();
         let useful = tests.filter_map(|test| {
             let (part, classes) = classes_of(test)?;
@@ -105,7 +105,7 @@ impl Probes {
 
     /// The class of the value that `probe` looks at.
     #[inline]
-    pub fn run<'v>(&self, probe: u16, value_of: impl FnOnce(&Field) -> Seen<'v>) -> u8 {
+    pub(crate) fn run<'v>(&self, probe: u16, value_of: impl FnOnce(&Field) -> Seen<'v>) -> u8 {
         let Some((field, part)) = self.by_number.get(usize::from(probe)).map(|probe| &**probe) else {
             return CANNOT_TELL;
         };
@@ -124,7 +124,7 @@ impl Probes {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sieve {
+pub(crate) struct Sieve {
     probes: [u16; TESTS_KEPT],
     /// Zero where a slot is unused.
     classes: [u64; TESTS_KEPT],
@@ -132,7 +132,7 @@ pub struct Sieve {
 
 impl Sieve {
     #[inline(always)]
-    pub fn rules_out(&self, class_of: impl Fn(u16) -> u8) -> bool {
+    pub(crate) fn rules_out(&self, class_of: impl Fn(u16) -> u8) -> bool {
         let mut used = self.probes.iter().zip(self.classes).take_while(|(_, classes)| *classes != 0);
         used.any(|(probe, classes)| classes >> class_of(*probe) & 1 == 0)
     }

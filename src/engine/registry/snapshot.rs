@@ -43,12 +43,17 @@ use crate::{
 pub struct Settings {
     /// For `time.hour` and `time.weekday`. Until one is chosen, no rule that reads them can be written.
     pub time_zone: Option<TimeZone>,
+    /// The largest arguments, and the largest context, of a call.
     pub max_argument_bytes: usize,
+    /// How deeply they may nest.
     pub max_argument_depth: usize,
+    /// How deeply a condition may nest.
     pub max_condition_depth: usize,
+    /// How long a passport lasts.
     pub passport_lifetime: Duration,
     /// How long an approval waits for a person, and how long the answer stands.
     pub approval_lifetime: Duration,
+    /// How many approvals one agent may have pending.
     pub max_pending_approvals: usize,
     /// Whether new approvals are queued for a webhook.
     pub announce_approvals: bool,
@@ -75,49 +80,55 @@ impl Default for Settings {
     }
 }
 
+/// A policy, compiled. It never changes, so any number of threads may decide by it.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
+    /// How many writes have led to it.
     pub revision: u64,
-    pub settings: Settings,
+    pub(crate) settings: Settings,
+    #[doc(hidden)]
     pub records: Records,
-    pub symbols: Symbols,
-    pub catalog: Catalog,
+    pub(crate) symbols: Symbols,
+    pub(crate) catalog: Catalog,
     agents: Map<Name, Arc<Agent>>,
     agents_by_id: Map<Name, Arc<Agent>>,
     tools: Map<Name, Arc<Tool>>,
     tool_keys_by_id: Map<Name, Name>,
-    pub rules: Index<Rule>,
-    pub shadow_rules: Index<Rule>,
+    pub(crate) rules: Index<Rule>,
+    pub(crate) shadow_rules: Index<Rule>,
     /// What each ALLOW rule lifts, whether or not it is in force. Sorted.
     lifts: Map<Name, Arc<[Name]>>,
-    pub limits: Index<Limit>,
-    pub probes: Probes,
+    pub(crate) limits: Index<Limit>,
+    pub(crate) probes: Probes,
     sessions: Map<Id, Arc<Session>>,
     delegations: Map<Id, Arc<Delegation>>,
     /// By name and by id.
     mcp_servers: Map<Name, Arc<McpServer>>,
     /// Agents' names by identity, MCP servers' names by host, and tools' keys by their route's host.
-    pub identities: Claims,
+    pub(crate) identities: Claims,
+    #[doc(hidden)]
     pub mcp_hosts: Claims,
+    #[doc(hidden)]
     pub route_hosts: Claims,
-    pub signers: Signers,
+    pub(crate) signers: Signers,
     keys: Map<SecretHash, Arc<ApiKey>>,
     /// How many agents, sessions and delegations select each capability.
-    pub holders: Tally,
+    pub(crate) holders: Tally,
     /// How many tools have an `input_schema`.
-    pub schemas: usize,
+    pub(crate) schemas: usize,
     /// The size of the regexes in all rules, limits and delegations.
-    pub pattern_size: usize,
+    pub(crate) pattern_size: usize,
     /// How many tools require each capability.
-    pub requirers: Tally,
+    pub(crate) requirers: Tally,
     /// How many agents are authorized for each tool.
-    pub authorized: Tally,
+    pub(crate) authorized: Tally,
     /// What the rules and limits in force, and the delegations, read of the registry.
-    pub reads: Reads,
+    pub(crate) reads: Reads,
 }
 
 impl Snapshot {
     /// The registry of a new store: the built-in capabilities and nothing else.
+    #[doc(hidden)]
     pub fn new(settings: Settings) -> Self {
         let mut snapshot = Self { settings, ..Self::default() };
         builtins::capabilities().for_each(|builtin| snapshot.put(&builtin.into(), &mut Report::default()));
@@ -126,7 +137,7 @@ impl Snapshot {
 
     /// Compiles one stored thing in place of any earlier version. It checks the thing by itself;
     /// references between things are the writer's to check. After a fault, discard the snapshot.
-    pub fn put(&mut self, item: &Item, report: &mut Report) {
+    pub(crate) fn put(&mut self, item: &Item, report: &mut Report) {
         self.remove(item.kind(), item.key());
         self.compile(item, report);
         self.pattern_size += self.pattern_size_of(item.kind(), item.key());
@@ -207,7 +218,7 @@ impl Snapshot {
         Some(())
     }
 
-    pub fn remove(&mut self, kind: Kind, key: &str) -> Option<()> {
+    pub(crate) fn remove(&mut self, kind: Kind, key: &str) -> Option<()> {
         self.pattern_size -= self.pattern_size_of(kind, key);
         self.reads.subtract(self.inputs_of(kind, key));
         match self.records.remove(kind, key)? {
@@ -247,7 +258,7 @@ impl Snapshot {
     }
 
     /// The ids of the ALLOW rules that lift any of these restrictions, in order.
-    pub fn exceptions_naming(&self, restrictions: &[&str]) -> Vec<Name> {
+    pub(crate) fn exceptions_naming(&self, restrictions: &[&str]) -> Vec<Name> {
         let names = |lifts: &[Name], id: &str| lifts.binary_search_by(|lifted| lifted.as_str().cmp(id)).is_ok();
         let naming = self.lifts.iter().filter(|(_, lifts)| restrictions.iter().any(|id| names(lifts, id)));
         let mut ids: Vec<_> = naming.map(|(id, _)| id.clone()).collect();
@@ -255,7 +266,7 @@ impl Snapshot {
         ids
     }
 
-    pub fn pattern_size_of(&self, kind: Kind, key: &str) -> usize {
+    pub(crate) fn pattern_size_of(&self, kind: Kind, key: &str) -> usize {
         let condition = match kind {
             Kind::Rule => self.rules.get(key).or(self.shadow_rules.get(key)).map(|rule| &rule.when),
             Kind::Limit => self.limits.get(key).map(|limit| &limit.when),
@@ -266,6 +277,7 @@ impl Snapshot {
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn agent(&self, name_or_id: &str) -> Option<&Agent> {
         // A name may start like an id, but never is one.
         let by_id = name_or_id.starts_with(ids::AGENT).then(|| self.agents_by_id.get(name_or_id)).flatten();
@@ -274,40 +286,44 @@ impl Snapshot {
 
     /// By name or id.
     #[inline]
-    pub fn mcp_server(&self, name_or_id: &str) -> Option<&McpServer> {
+    pub(crate) fn mcp_server(&self, name_or_id: &str) -> Option<&McpServer> {
         self.mcp_servers.get(name_or_id).map(|server| &**server)
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn session(&self, id: &str) -> Option<&Session> {
         self.sessions.get(id).map(|session| &**session)
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn delegation(&self, id: &str) -> Option<&Delegation> {
         self.delegations.get(id).map(|delegation| &**delegation)
     }
 
-    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+    pub(crate) fn agents(&self) -> impl Iterator<Item = &Agent> {
         self.agents.values().map(|agent| &**agent)
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn tool(&self, key: &str) -> Option<&Tool> {
         self.tools.get(key).map(|tool| &**tool)
     }
 
-    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+    pub(crate) fn tools(&self) -> impl Iterator<Item = &Tool> {
         self.tools.values().map(|tool| &**tool)
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn key(&self, secret: &SecretHash) -> Option<&Arc<ApiKey>> {
         self.keys.get(secret)
     }
 
     /// The key that something is stored under, given that key or its id.
-    pub fn key_of<'a>(&'a self, kind: Kind, key_or_id: &'a str) -> &'a str {
+    pub(crate) fn key_of<'a>(&'a self, kind: Kind, key_or_id: &'a str) -> &'a str {
         let found = match kind {
             Kind::Agent => self.agent(key_or_id).map(|agent| &agent.name),
             Kind::McpServer => self.mcp_server(key_or_id).map(|server| &server.name),
@@ -319,16 +335,17 @@ impl Snapshot {
     }
 
     /// `id`, with `mcp:<name>` turned into the server's real capability.
-    pub fn capability_id<'a>(&'a self, id: &'a str) -> &'a str {
+    pub(crate) fn capability_id<'a>(&'a self, id: &'a str) -> &'a str {
         let server = id.strip_prefix(CAPABILITY_PREFIX).and_then(|name| self.mcp_server(name));
         server.map_or(id, |server| &server.capability_id)
     }
 
+    #[doc(hidden)]
     pub fn get<T: Stored>(&self, key_or_id: &str) -> Option<T> {
         self.records.get(self.key_of(T::KIND, key_or_id))
     }
 
-    pub fn has(&self, kind: Kind, key: &str) -> bool {
+    pub(crate) fn has(&self, kind: Kind, key: &str) -> bool {
         self.records.bytes(kind, key).is_some()
     }
 }

@@ -33,22 +33,22 @@ impl Symbols {
 
 /// How many things refer to each symbol, so that "is it in use?" needs no scan of the fleet.
 #[derive(Clone, Debug, Default)]
-pub struct Tally(Map<Symbol, usize>);
+pub(crate) struct Tally(Map<Symbol, usize>);
 
 impl Tally {
-    pub fn add(&mut self, symbols: &[Symbol]) {
+    pub(crate) fn add(&mut self, symbols: &[Symbol]) {
         for symbol in symbols {
             *self.0.entry(*symbol).or_default() += 1;
         }
     }
 
-    pub fn subtract(&mut self, symbols: &[Symbol]) {
+    pub(crate) fn subtract(&mut self, symbols: &[Symbol]) {
         for symbol in symbols {
             self.0.entry(*symbol).and_modify(|count| *count = count.saturating_sub(1));
         }
     }
 
-    pub fn count(&self, symbol: Symbol) -> usize {
+    pub(crate) fn count(&self, symbol: Symbol) -> usize {
         self.0.get(&symbol).copied().unwrap_or(0)
     }
 }

@@ -9,7 +9,7 @@ use crate::{
 impl<T: Conditional> Index<T> {
     /// The buckets that this call must meet. Nothing is in two of them.
     #[inline]
-    pub fn candidates(&self, facts: &Facts<'_>) -> Candidates<'_, T> {
+    pub(crate) fn candidates(&self, facts: &Facts<'_>) -> Candidates<'_, T> {
         self.buckets(|field| facts.text(field))
     }
 }
@@ -17,7 +17,7 @@ impl<T: Conditional> Index<T> {
 impl<T: Conditional> Filed<T> {
     /// Only for a call that the index offered this to.
     #[inline(always)]
-    pub fn truth(&self, facts: &Facts<'_>) -> Truth {
+    pub(crate) fn truth(&self, facts: &Facts<'_>) -> Truth {
         let class_of = |probe| facts.probed.class(probe, || facts.probe(probe));
         if self.sieve.rules_out(class_of) { Truth::False } else { self.evaluate(facts) }
     }

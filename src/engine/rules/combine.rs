@@ -21,9 +21,9 @@ use crate::{
 };
 
 /// A restriction, and whether it is true or unknown.
-pub type Applying<'s> = (&'s Rule, Truth);
+pub(crate) type Applying<'s> = (&'s Rule, Truth);
 
-pub enum Ruling<'s> {
+pub(crate) enum Ruling<'s> {
     /// With the first exception that is true, if any is.
     Allow(Option<&'s Rule>),
     Block(&'s Rule, Truth),
@@ -32,11 +32,14 @@ pub enum Ruling<'s> {
 }
 
 #[inline]
-pub fn ruling<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Ruling<'s> {
+pub(crate) fn ruling<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Ruling<'s> {
     combine(&rules.candidates(facts), |filed| filed.truth(facts))
 }
 
-pub fn combine<'s>(buckets: &[&'s [Filed<Rule>]], mut truth: impl FnMut(&'s Filed<Rule>) -> Truth) -> Ruling<'s> {
+pub(crate) fn combine<'s>(
+    buckets: &[&'s [Filed<Rule>]],
+    mut truth: impl FnMut(&'s Filed<Rule>) -> Truth,
+) -> Ruling<'s> {
     let mut exceptions = SmallVec::<[&Rule; 2]>::new();
     for bucket in buckets {
         for filed in bucket.iter().take_while(|filed| filed.is_exception) {
@@ -80,7 +83,7 @@ pub fn combine<'s>(buckets: &[&'s [Filed<Rule>]], mut truth: impl FnMut(&'s File
 }
 
 impl<'s> Ruling<'s> {
-    pub fn effect(&self) -> Effect {
+    pub(crate) fn effect(&self) -> Effect {
         match self {
             Self::Allow(_) => Effect::Allow,
             Self::Block(..) => Effect::Block,
@@ -89,7 +92,7 @@ impl<'s> Ruling<'s> {
     }
 
     #[inline]
-    pub fn answer(&self, facts: &Facts<'_>) -> Answer<'s> {
+    pub(crate) fn answer(&self, facts: &Facts<'_>) -> Answer<'s> {
         let undecided = |code, rule: &'s Rule| {
             let reason = format!("Rule {} cannot be decided: {}.", rule.rank.id, why_unknown(&rule.when, facts));
             Answer { reason: reason.into(), ..Answer::by_rule(code, rule) }
@@ -109,7 +112,7 @@ impl<'s> Ruling<'s> {
 }
 
 /// For each shadow rule that applies, what the rules would say with that one in force.
-pub fn shadow_results(facts: &Facts<'_>, actual: Effect) -> Vec<pb::ShadowResult> {
+pub(crate) fn shadow_results(facts: &Facts<'_>, actual: Effect) -> Vec<pb::ShadowResult> {
     let snapshot = facts.subject.snapshot;
     let mut results = Vec::new();
     for shadow in snapshot.shadow_rules.candidates(facts).into_iter().flatten() {
@@ -130,7 +133,7 @@ pub fn shadow_results(facts: &Facts<'_>, actual: Effect) -> Vec<pb::ShadowResult
 }
 
 /// For a missing capability: the first true BLOCK rule about capabilities, whose author has worded the refusal.
-pub fn capability_rule<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Option<&'s Rule> {
+pub(crate) fn capability_rule<'s>(rules: &'s Index<Rule>, facts: &Facts<'_>) -> Option<&'s Rule> {
     let blocks = |filed: &&Filed<Rule>| {
         filed.reads_capabilities && filed.item.rank.effect == Effect::Block && filed.truth(facts) == Truth::True
     };

@@ -4,12 +4,9 @@ use std::cmp::Ordering;
 
 use super::facts::Facts;
 use crate::{
-    engine::{
-        document::{
-            Cursor, Value,
-            lookup::{Found, Seen, Unclear, step_into},
-        },
-        registry::index::Conditional,
+    engine::document::{
+        Cursor, Value,
+        lookup::{Found, Seen, Unclear, step_into},
     },
     model::{
         condition::{
@@ -24,7 +21,7 @@ use crate::{
 };
 
 #[inline]
-pub fn truth(condition: &Condition, facts: &Facts<'_>) -> Truth {
+pub(crate) fn truth(condition: &Condition, facts: &Facts<'_>) -> Truth {
     match condition {
         Condition::Test(test) => test_truth(test, facts, &mut |_, _| {}),
         group => group_truth(group, facts),
@@ -41,7 +38,7 @@ fn group_truth(condition: &Condition, facts: &Facts<'_>) -> Truth {
 }
 
 /// `observe` is told of each value met and its result, which is how explanations are made.
-pub fn test_truth<'a>(test: &Test, facts: &Facts<'a>, observe: &mut impl FnMut(Seen<'a>, Truth)) -> Truth {
+pub(crate) fn test_truth<'a>(test: &Test, facts: &Facts<'a>, observe: &mut impl FnMut(Seen<'a>, Truth)) -> Truth {
     let seen = match &test.field {
         Field::Open(open) => match open.fingerprint {
             Some(fingerprint) => facts.single(open, fingerprint),
@@ -97,7 +94,7 @@ fn judge<'a>(test: &Test, facts: &Facts<'a>, seen: Seen<'a>, observe: &mut impl 
 
 /// The test's result for one value. `value_of` gives that of the field it is compared with, if any.
 #[inline(always)]
-pub fn truth_for<'a>(test: &Test, seen: Seen<'a>, value_of: impl FnOnce(&Field) -> Seen<'a>) -> Truth {
+pub(crate) fn truth_for<'a>(test: &Test, seen: Seen<'a>, value_of: impl FnOnce(&Field) -> Seen<'a>) -> Truth {
     match (&test.comparison, seen) {
         (Comparison::Exists, Seen::Absent) => test.negated.into(),
         (Comparison::Exists, Seen::Text("")) if !matches!(test.field, Field::Open(_)) => test.negated.into(),

@@ -1,7 +1,7 @@
 //! Evaluates conditions for one call, and combines the rules that apply into one ruling.
 
-pub mod candidates;
-pub mod combine;
-pub mod evaluate;
-pub mod facts;
-pub mod reasons;
+pub(crate) mod candidates;
+pub(crate) mod combine;
+pub(crate) mod evaluate;
+pub(crate) mod facts;
+pub(crate) mod reasons;

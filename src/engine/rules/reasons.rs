@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The first test that leaves `condition` unknown, and what it wanted.
-pub fn why_unknown(condition: &Condition, facts: &Facts<'_>) -> String {
+pub(crate) fn why_unknown(condition: &Condition, facts: &Facts<'_>) -> String {
     match condition {
         Condition::And(children) | Condition::Or(children) => {
             let unknown = children.iter().find(|child| truth(child, facts) == Truth::Unknown);
@@ -40,7 +40,7 @@ pub fn why_unknown(condition: &Condition, facts: &Facts<'_>) -> String {
 }
 
 /// A field that leaves `condition` unknown only because the log did not keep it.
-pub fn unrecorded<'c>(condition: &'c Condition, facts: &Facts<'_>) -> Option<&'c Field> {
+pub(crate) fn unrecorded<'c>(condition: &'c Condition, facts: &Facts<'_>) -> Option<&'c Field> {
     match condition {
         _ if truth(condition, facts) != Truth::Unknown => None,
         Condition::And(children) | Condition::Or(children) => {
@@ -82,7 +82,7 @@ fn instead(test: &Test, seen: Seen<'_>) -> &'static str {
     }
 }
 
-pub fn describe(seen: Seen<'_>) -> &'static str {
+pub(crate) fn describe(seen: Seen<'_>) -> &'static str {
     match seen {
         Seen::Absent => "it is missing or null",
         Seen::Unclear(Unclear::NotAnObject) => "something on the way to it is not an object",

@@ -24,7 +24,7 @@ const DIGEST_DIGITS: usize = 32;
 type Values<'a> = SmallVec<[Cow<'a, str>; 2]>;
 
 #[derive(Debug)]
-pub struct Budget {
+pub(crate) struct Budget {
     pub key: Name,
     /// Its key in format 1, for a value too long to have been stored whole. The upgrade cannot fold such a key,
     /// so that budget counts beside this one until it runs out.
@@ -36,7 +36,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn of(limit: &Limit, facts: &Facts<'_>) -> Result<Self, String> {
+    pub(crate) fn of(limit: &Limit, facts: &Facts<'_>) -> Result<Self, String> {
         let agent = facts.subject.agent;
         let (mut values, mut agent_id) = (Values::new(), Name::default());
         for (name, per) in &limit.per {
@@ -60,7 +60,7 @@ impl Budget {
     }
 
     /// Where the budget that format 1 stored under `key` belongs now, if that is elsewhere and can be told.
-    pub fn refolded(limit: &Limit, key: &str, shown: &BTreeMap<String, String>) -> Option<Self> {
+    pub(crate) fn refolded(limit: &Limit, key: &str, shown: &BTreeMap<String, String>) -> Option<Self> {
         let values =
             limit.per.iter().map(|(name, _)| shown.get(name).map(Cow::from)).collect::<Option<Values<'_>>>()?;
         let are_whole = key_of(limit, &values) == key;

@@ -12,7 +12,7 @@ use crate::{
 const CATCH_UP: Duration = Duration::from_secs(60);
 
 #[derive(Clone, prost::Message)]
-pub struct Mark {
+pub(crate) struct Mark {
     /// For a session's mark, when to look again: it lasts as long as the session.
     #[prost(int64, tag = "1")]
     expires: i64,
@@ -31,17 +31,17 @@ impl Row for Mark {
     }
 }
 
-pub fn key(agent_id: &str, mark: &str, session_id: &str) -> String {
+pub(crate) fn key(agent_id: &str, mark: &str, session_id: &str) -> String {
     [agent_id, mark, session_id].join("/")
 }
 
 /// The mark and the session in a key.
-pub fn split_key(key: &str) -> (&str, &str) {
+pub(crate) fn split_key(key: &str) -> (&str, &str) {
     key.split_once('/').and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default()
 }
 
 impl Mark {
-    pub fn lasts_until(&self, key: &str, snapshot: &Snapshot, now: Millis) -> Millis {
+    pub(crate) fn lasts_until(&self, key: &str, snapshot: &Snapshot, now: Millis) -> Millis {
         match split_key(key).1 {
             "" => self.expires(),
             _ if snapshot.revision < self.revision => now + CATCH_UP,
@@ -56,7 +56,7 @@ impl Mark {
 
 /// The marks that a call sees: those of its agent, and of each agent that delegated to it. Otherwise a marked agent
 /// could have another do what it may not.
-pub fn seen_by<'a>(subject: &Subject<'_>, state: &'a State, now: Millis) -> Vec<&'a str> {
+pub(crate) fn seen_by<'a>(subject: &Subject<'_>, state: &'a State, now: Millis) -> Vec<&'a str> {
     let mut seen = Vec::new();
     let session_id = subject.session.map(|session| session.id.as_str());
     add_marks_of(&subject.agent.id, session_id, subject.snapshot, state, now, &mut seen);
@@ -97,7 +97,7 @@ fn add_marks_of<'a>(
 }
 
 /// The rows that an allowed call writes.
-pub fn left_by(facts: &Facts<'_>, state: &State) -> Vec<(Name, Mark)> {
+pub(crate) fn left_by(facts: &Facts<'_>, state: &State) -> Vec<(Name, Mark)> {
     let Subject { snapshot, agent, session, .. } = facts.subject;
     let (session_id, expires) =
         session.map_or(("", facts.now + snapshot.settings.mark_lifetime), |it| (&it.id, it.expires));

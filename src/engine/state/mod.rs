@@ -1,10 +1,10 @@
 //! What Remit remembers across calls. This is plain data: the ledger makes it durable.
 
 pub mod approvals;
-pub mod budget;
-pub mod marks;
-pub mod table;
-pub mod usage;
+pub(crate) mod budget;
+pub(crate) mod marks;
+pub(crate) mod table;
+pub(crate) mod usage;
 
 use std::time::Duration;
 
@@ -33,43 +33,52 @@ impl Row for Spent {
     }
 }
 
+/// Budgets, marks and approvals: what earlier calls have left. Call [`State::sweep`] now and then.
 #[derive(Default)]
 pub struct State {
+    #[doc(hidden)]
     pub challenges: Table<Spent>,
     /// By `<limit id>/<digest of its per values>`.
-    pub usage: Table<usage::Usage>,
+    pub(crate) usage: Table<usage::Usage>,
     /// By `<agent id>/<mark>/<session id>`.
-    pub marks: Table<marks::Mark>,
+    pub(crate) marks: Table<marks::Mark>,
     /// By id.
-    pub approvals: Table<approvals::Approval>,
+    pub(crate) approvals: Table<approvals::Approval>,
     /// By `<agent id>/<digest of the call>`.
-    pub bindings: Table<approvals::Binding>,
+    pub(crate) bindings: Table<approvals::Binding>,
     /// By approval id.
-    pub announcements: Table<approvals::Announcement>,
+    pub(crate) announcements: Table<approvals::Announcement>,
     /// The latest time of any charge, so that one made while the clock is set back does not expire early.
     latest: Millis,
 }
 
 /// What one answer changes. It is worked out first and applied whole, so a call is charged to all its limits or none.
 #[derive(Debug, Default)]
-pub struct Effects {
-    pub charges: Vec<usage::Entry>,
-    pub marks: Vec<(Name, marks::Mark)>,
-    pub approval: Option<approvals::Step>,
+pub(crate) struct Effects {
+    pub(crate) charges: Vec<usage::Entry>,
+    pub(crate) marks: Vec<(Name, marks::Mark)>,
+    pub(crate) approval: Option<approvals::Step>,
 }
 
 impl Effects {
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.charges.is_empty() && self.marks.is_empty() && self.approval.is_none()
     }
 }
 
 impl State {
-    pub fn apply(&mut self, effects: Effects, now: Millis) {
+    pub(crate) fn apply(&mut self, effects: Effects, now: Millis) {
         self.latest = if self.latest > now + LARGEST_STEP_BACK { now } else { self.latest.max(now) };
-        effects.charges.into_iter().for_each(|entry| entry.add_to(&mut self.usage, now, self.latest));
-        effects.marks.into_iter().for_each(|(key, mark)| self.marks.put(key, mark));
-        effects.approval.into_iter().for_each(|step| step.apply(self));
+        let Effects { charges, marks, approval } = effects;
+        for entry in charges {
+            entry.add_to(&mut self.usage, now, self.latest);
+        }
+        for (key, mark) in marks {
+            self.marks.put(key, mark);
+        }
+        if let Some(step) = approval {
+            step.apply(self);
+        }
     }
 
     /// Forgets some of what has expired, and says whether there is more. The snapshot is asked, since a window
@@ -95,6 +104,7 @@ impl State {
     }
 
     /// Takes in changes that are already stored.
+    #[doc(hidden)]
     pub fn load(&mut self, records: Vec<Record>) -> Result<(), String> {
         records.iter().try_for_each(|(name, bytes)| {
             let loaded = name.split_once('/').and_then(|(table, key)| {
@@ -106,15 +116,16 @@ impl State {
         })
     }
 
-    pub fn has_changes(&mut self) -> bool {
+    pub(crate) fn has_changes(&mut self) -> bool {
         self.tables().iter().any(|table| table.has_changes())
     }
 
     /// What has changed since this was last called.
-    pub fn take_changes(&mut self) -> Vec<Record> {
+    pub(crate) fn take_changes(&mut self) -> Vec<Record> {
         self.collect(|table, visit| table.take_changes(visit))
     }
 
+    #[doc(hidden)]
     pub fn records(&mut self) -> Vec<Record> {
         self.collect(|table, visit| table.each(visit))
     }

@@ -73,7 +73,7 @@ impl<R: Row> Table<R> {
         self.rows.insert(key, row);
     }
 
-    pub fn take(&mut self, key: &str) -> Option<R> {
+    pub(crate) fn take(&mut self, key: &str) -> Option<R> {
         let (key, row) = self.rows.remove_entry(key)?;
         self.expiring.remove(&(row.expires(), key.clone()));
         for group in row.groups(&key).into_iter().flatten() {
@@ -88,7 +88,7 @@ impl<R: Row> Table<R> {
         Some(row)
     }
 
-    pub fn edit(&mut self, key: &str, edit: impl FnOnce(&mut R)) {
+    pub(crate) fn edit(&mut self, key: &str, edit: impl FnOnce(&mut R)) {
         if let Some(mut row) = self.take(key) {
             edit(&mut row);
             self.put(key.into(), row);
@@ -96,7 +96,7 @@ impl<R: Row> Table<R> {
     }
 
     /// The rows whose keys start with `prefix`, in order, from the key `first` on.
-    pub fn from<'a, 'p>(
+    pub(crate) fn from<'a, 'p>(
         &'a self,
         prefix: &'p str,
         first: &str,
@@ -105,20 +105,20 @@ impl<R: Row> Table<R> {
         rows.map(|(key, row)| (key.as_str(), row)).take_while(move |(key, _)| key.starts_with(prefix))
     }
 
-    pub fn count_in(&self, group: &str) -> usize {
+    pub(crate) fn count_in(&self, group: &str) -> usize {
         self.groups.get(group).copied().unwrap_or(0)
     }
 
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.weight
     }
 
-    pub fn version(&self) -> u64 {
+    pub(crate) fn version(&self) -> u64 {
         self.version
     }
 
     /// Removes some expired rows, but for those that `renew` gives more time. Says whether more are due.
-    pub fn sweep(&mut self, now: Millis, renew: impl Fn(&str, &mut R)) -> bool {
+    pub(crate) fn sweep(&mut self, now: Millis, renew: impl Fn(&str, &mut R)) -> bool {
         let due = self.expiring.iter().take_while(|(time, _)| *time <= now).take(SWEPT_AT_ONCE);
         let due: Vec<_> = due.map(|(_, key)| key.clone()).collect();
         for key in &due {
@@ -133,10 +133,10 @@ impl<R: Row> Table<R> {
 }
 
 /// Takes a key, and its row unless that was deleted.
-pub type Visit<'a> = &'a mut dyn FnMut(&str, Option<Vec<u8>>);
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&str, Option<Vec<u8>>);
 
 /// A table as the ledger sees it: keys and bytes.
-pub trait Stored {
+pub(crate) trait Stored {
     fn name(&self) -> &'static str;
     /// Takes in a change that is already stored. `None` if the bytes are no row.
     fn load(&mut self, key: &str, bytes: Option<&[u8]>) -> Option<()>;

@@ -49,7 +49,7 @@ impl Spending {
 }
 
 #[derive(prost::Message)]
-pub struct Usage {
+pub(crate) struct Usage {
     /// Oldest first.
     #[prost(message, repeated, tag = "1")]
     charges: Vec<Spending>,
@@ -83,13 +83,13 @@ fn share_of(limit_id: &str, agent_id: &str) -> Name {
     [limit_id, "\0", agent_id].concat().into()
 }
 
-pub fn limit_id(key: &str) -> &str {
+pub(crate) fn limit_id(key: &str) -> &str {
     key.rsplit_once('/').map_or(key, |(id, _)| id)
 }
 
 impl Usage {
     /// Each charge that still counts, with the time at which it stops. One from the future counts too.
-    pub fn live(&self, window: Duration, now: Millis) -> impl Iterator<Item = (Millis, Amount)> + Clone {
+    pub(crate) fn live(&self, window: Duration, now: Millis) -> impl Iterator<Item = (Millis, Amount)> + Clone {
         self.charges.iter().map(move |it| (Millis(it.time) + window, it.amount())).filter(move |(ends, _)| *ends > now)
     }
 
@@ -105,14 +105,14 @@ impl Usage {
 }
 
 /// What a call would cost one budget.
-pub struct Charge<'s> {
+pub(crate) struct Charge<'s> {
     limit: &'s Limit,
     entry: Entry,
 }
 
 /// A charge that has passed its check.
 #[derive(Debug)]
-pub struct Entry {
+pub(crate) struct Entry {
     budget: Budget,
     amount: Amount,
     window: Duration,
@@ -124,7 +124,7 @@ fn refusal<'s>(limit: &'s Limit, reason: String) -> Answer<'s> {
 }
 
 /// A charge for each limit that applies. Needs no state.
-pub fn charges<'s>(limits: &'s Index<Limit>, facts: &Facts<'_>) -> Checked<'s, Vec<Charge<'s>>> {
+pub(crate) fn charges<'s>(limits: &'s Index<Limit>, facts: &Facts<'_>) -> Checked<'s, Vec<Charge<'s>>> {
     let mut charges = Vec::new();
     for filed in limits.candidates(facts).into_iter().flatten() {
         // A limit whose condition is unknown counts the call.
@@ -157,7 +157,7 @@ fn cost(limit: &Limit, facts: &Facts<'_>) -> Result<Amount, String> {
 
 impl<'s> Charge<'s> {
     /// The reason is logged, so it gives no amount but the limit's own.
-    pub fn check(&self, state: &State, facts: &Facts<'_>, retry_after: &mut Duration) -> Checked<'s> {
+    pub(crate) fn check(&self, state: &State, facts: &Facts<'_>, retry_after: &mut Duration) -> Checked<'s> {
         let (Self { limit, entry }, now) = (self, facts.now);
         if entry.amount > limit.max {
             return Err(self.exceeded("This call alone is over that, so waiting will not help."));
@@ -210,7 +210,7 @@ impl<'s> Charge<'s> {
         refusal(self.limit, format!("Limit {id} allows {max}{what} in {window_text}. {advice}"))
     }
 
-    pub fn into_entry(self) -> Entry {
+    pub(crate) fn into_entry(self) -> Entry {
         self.entry
     }
 }
@@ -236,7 +236,7 @@ impl Entry {
 }
 
 /// Format 1 kept a budget for each spelling of a value. This adds those up under the one key that they now share.
-pub fn fold_keys(state: &mut State, snapshot: &Snapshot) {
+pub(crate) fn fold_keys(state: &mut State, snapshot: &Snapshot) {
     let mut limits = BTreeMap::new();
     let mut moves = Vec::new();
     for (key, usage) in state.usage.from("", "").filter(|(_, usage)| usage.opened_by.is_empty()) {

@@ -11,7 +11,7 @@ use serde_saphyr::granit_parser::{Event, Parser};
 type Position = (usize, usize);
 
 /// By document and place, for each wanted place and all that lead to it.
-pub struct Positions(HashMap<(usize, String), Option<Position>>);
+pub(crate) struct Positions(HashMap<(usize, String), Option<Position>>);
 
 enum Open {
     List { next: usize },
@@ -31,7 +31,7 @@ fn enclosing(place: &str) -> Vec<String> {
 }
 
 impl Positions {
-    pub fn find<'a>(text: &str, places: impl Iterator<Item = (usize, &'a str)>) -> Self {
+    pub(crate) fn find<'a>(text: &str, places: impl Iterator<Item = (usize, &'a str)>) -> Self {
         let wanted =
             places.flat_map(|(document, place)| enclosing(place).into_iter().map(move |it| ((document, it), None)));
         let mut positions = Self(wanted.collect());
@@ -42,7 +42,7 @@ impl Positions {
     }
 
     /// The place itself, or else the nearest one around it: a missing key has no line of its own.
-    pub fn of(&self, document: usize, place: &str) -> Option<Position> {
+    pub(crate) fn of(&self, document: usize, place: &str) -> Option<Position> {
         enclosing(place).into_iter().find_map(|place| *self.0.get(&(document, place))?)
     }
 

@@ -20,6 +20,7 @@ use crate::{
     policy::{bundle, transaction::Outcome},
 };
 
+/// The server's default limit on a bundle's files, together.
 pub const MAX_BUNDLE_BYTES: u64 = 256 << 20;
 
 struct File {
@@ -37,6 +38,7 @@ struct Origin {
 
 /// A bundle, and where each of its entries was written.
 pub struct BundleFiles {
+    /// All the files, merged.
     pub bundle: pb::Bundle,
     files: Vec<File>,
     origins: Vec<Origin>,
@@ -95,6 +97,7 @@ impl BundleFiles {
         bundle::compile(self.bundle.clone(), settings, now()).map_err(|error| self.locate_error(error))
     }
 
+    /// [`Self::locate`] for each problem of an error.
     pub fn locate_error(&self, error: Error) -> Error {
         Error { problems: self.locate(error.problems), ..error }
     }

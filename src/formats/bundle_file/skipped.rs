@@ -4,14 +4,14 @@ use std::{fs, io::Read, path::Path};
 
 use crate::model::{pb, schema, text::BOM};
 
-pub const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
+pub(crate) const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 /// What editors and merge tools add to the name of a file when they keep a copy of it.
 const COPY_ENDINGS: [&str; 5] = ["~", ".bak", ".orig", ".old", ".swp"];
 /// Enough to get past a licence in comments.
 const SNIFFED_BYTES: u64 = 64 << 10;
 
 /// Whether a file with none of the [`EXTENSIONS`] seems to be policy all the same.
-pub fn looks_like_policy(path: &Path) -> bool {
+pub(crate) fn looks_like_policy(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let exists = |name: &str| path.with_file_name(name).is_file();
     let original = COPY_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending));

@@ -10,21 +10,21 @@ use crate::model::{
 };
 
 /// The definitions that have been referred to so far.
-pub struct Definitions {
+pub(crate) struct Definitions {
     /// What a `$ref` starts with.
     prefix: &'static str,
     pub by_name: Map<String, Value>,
 }
 
 /// The comment above a declaration in its `.proto` file.
-pub fn comment(file: &FileDescriptor, path: &[i32]) -> String {
+pub(crate) fn comment(file: &FileDescriptor, path: &[i32]) -> String {
     let locations = file.file_descriptor_proto().source_code_info.iter().flat_map(|info| &info.location);
     let comments = locations.filter(|location| location.path == path).map(|location| location.leading_comments());
     comments.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
 }
 
 /// The schema of a bundle file, for editors.
-pub fn bundle() -> Value {
+pub(crate) fn bundle() -> Value {
     let mut definitions = Definitions::new("#/$defs/");
     definitions.message(&schema::descriptor::<pb::Bundle>());
     let mut document = json!({"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Remit bundle", "$defs": definitions.by_name});
@@ -72,11 +72,11 @@ fn accept_lower_case(schema: &mut Value) {
 }
 
 impl Definitions {
-    pub fn new(prefix: &'static str) -> Self {
+    pub(crate) fn new(prefix: &'static str) -> Self {
         Self { prefix, by_name: Map::new() }
     }
 
-    pub fn message(&mut self, message: &MessageDescriptor) -> Value {
+    pub(crate) fn message(&mut self, message: &MessageDescriptor) -> Value {
         match message.full_name() {
             STRUCT => return json!({"type": "object"}),
             VALUE => return json!({}),
@@ -118,7 +118,7 @@ impl Definitions {
         properties
     }
 
-    pub fn field(&mut self, field: &FieldDescriptor) -> Value {
+    pub(crate) fn field(&mut self, field: &FieldDescriptor) -> Value {
         let mut value = match field.kind() {
             Kind::Message(entry) if field.is_map() => {
                 json!({"type": "object", "additionalProperties": self.kind(entry.map_entry_value_field().kind())})

@@ -4,9 +4,9 @@
 //! values in any letter case, a bare string for a grant, and integers that stay exact. A field `x` with a
 //! sibling `x_json` is one field in JSON, and moves to the sibling when a double would change it.
 
-pub mod json_schema;
+pub(crate) mod json_schema;
 pub mod read;
-pub mod request;
+pub(crate) mod request;
 pub mod write;
 
 use prost_reflect::FieldDescriptor;

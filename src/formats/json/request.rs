@@ -47,13 +47,13 @@ struct Fields<'a> {
 }
 
 /// A request, or why some text is none.
-pub struct Request<'a> {
+pub(crate) struct Request<'a> {
     fields: Fields<'a>,
     fault: Option<String>,
 }
 
 impl<'a> Request<'a> {
-    pub fn parse(json: &'a [u8]) -> Self {
+    pub(crate) fn parse(json: &'a [u8]) -> Self {
         #[derive(Deserialize)]
         struct IdOnly {
             #[serde(alias = "requestId")]
@@ -71,11 +71,11 @@ impl<'a> Request<'a> {
         })
     }
 
-    pub fn refused(cause: &str) -> Self {
+    pub(crate) fn refused(cause: &str) -> Self {
         Self { fields: Fields::default(), fault: Some(format!("The request cannot be read: {cause}.")) }
     }
 
-    pub fn call(&self) -> Call<'_> {
+    pub(crate) fn call(&self) -> Call<'_> {
         fn text<'t>(field: &'t Option<Text<'_>>) -> &'t str {
             field.as_ref().map_or("", |text| &text.0)
         }
@@ -132,7 +132,7 @@ impl<'a> Request<'a> {
     }
 }
 
-pub fn write_reply(reply: Reply<'_>, out: &mut Vec<u8>) {
+pub(crate) fn write_reply(reply: Reply<'_>, out: &mut Vec<u8>) {
     #[derive(Serialize)]
     struct Fields<'a> {
         #[serde(skip_serializing_if = "str::is_empty")]

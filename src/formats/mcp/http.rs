@@ -7,12 +7,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::message::{Message, Refused};
 
-pub const SESSION_HEADER: &str = "mcp-session-id";
+pub(crate) const SESSION_HEADER: &str = "mcp-session-id";
 const OLD_TRANSPORT: &str = "The old HTTP+SSE transport of MCP is not supported; use Streamable HTTP.";
 
 /// An HTTP request, wherever it came from.
 #[derive(Clone, Copy)]
-pub struct HttpRequest<'a> {
+pub(crate) struct HttpRequest<'a> {
     pub method: &'a str,
     /// With its query.
     pub path: &'a str,
@@ -23,14 +23,14 @@ pub struct HttpRequest<'a> {
 
 /// A request that has passed [`HttpRequest::check_plain`].
 #[derive(Clone, Copy)]
-pub struct PlainRequest<'a>(HttpRequest<'a>);
+pub(crate) struct PlainRequest<'a>(HttpRequest<'a>);
 
 impl<'a> PlainRequest<'a> {
-    pub fn request(self) -> HttpRequest<'a> {
+    pub(crate) fn request(self) -> HttpRequest<'a> {
         self.0
     }
 
-    pub fn read_mcp(self) -> Result<Message<'a>, Refused<'a>> {
+    pub(crate) fn read_mcp(self) -> Result<Message<'a>, Refused<'a>> {
         self.0.read_plain_mcp()
     }
 }
@@ -41,23 +41,23 @@ impl<'a> HttpRequest<'a> {
         self.headers.iter().filter(|(it, _)| it.eq_ignore_ascii_case(name.as_bytes())).map(|(_, value)| *value)
     }
 
-    pub fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.values(name).next().is_some()
     }
 
     /// Every value of a header, as Envoy joins them.
-    pub fn header(&self, name: &str) -> Option<Cow<'a, str>> {
+    pub(crate) fn header(&self, name: &str) -> Option<Cow<'a, str>> {
         self.values(name)
             .map(String::from_utf8_lossy)
             .reduce(|joined, value| (joined.into_owned() + "," + &value).into())
     }
 
-    pub fn path_and_query(&self) -> (&'a str, &'a str) {
+    pub(crate) fn path_and_query(&self) -> (&'a str, &'a str) {
         self.path.split_once('?').unwrap_or((self.path, ""))
     }
 
     /// Refuses a request whose server would see other bytes than we do.
-    pub fn check_plain(&self) -> Result<PlainRequest<'a>, &'static str> {
+    pub(crate) fn check_plain(&self) -> Result<PlainRequest<'a>, &'static str> {
         let content_type =
             self.header("content-type").unwrap_or_default().to_ascii_lowercase().replace(['"', ' ', '\t'], "");
         let mut charsets = content_type.split([';', ',']).filter(|parameter| parameter.starts_with("charset"));
@@ -72,7 +72,7 @@ impl<'a> HttpRequest<'a> {
         }
     }
 
-    pub fn read_mcp(&self) -> Result<Message<'a>, Refused<'a>> {
+    pub(crate) fn read_mcp(&self) -> Result<Message<'a>, Refused<'a>> {
         self.check_plain().map_err(|reason| Refused::new(self.body, reason))?.read_mcp()
     }
 

@@ -22,7 +22,7 @@ use crate::{
 /// Arguments get their own, configured limit when they are decided.
 const MAX_DEPTH: usize = 520;
 pub const TOOLS_CALL: &str = "tools/call";
-pub const TOOLS_LIST: &str = "tools/list";
+pub(crate) const TOOLS_LIST: &str = "tools/list";
 
 /// What it takes to answer a message.
 #[derive(Clone, Debug, Default)]

@@ -2,6 +2,6 @@
 //! to say no so that the client understands.
 
 pub mod denial;
-pub mod http;
-pub mod message;
-pub mod object;
+pub(crate) mod http;
+pub(crate) mod message;
+pub(crate) mod object;

@@ -27,13 +27,13 @@ const REQUESTS_SHARE: usize = BUDGET_BYTES - MAX_REPLY_BYTES;
 const SMALL_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
-pub enum Direction {
+pub(crate) enum Direction {
     Request,
     Reply,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unread {
+pub(crate) enum Unread {
     #[error("it is too large")]
     TooLarge,
     #[error(transparent)]
@@ -41,14 +41,14 @@ pub enum Unread {
 }
 
 /// A permit is a byte.
-pub struct Budget {
+pub(crate) struct Budget {
     all: Arc<Semaphore>,
     requests: Arc<Semaphore>,
 }
 
 /// A message's part of the budget. A small one has none.
 #[derive(Default)]
-pub struct Room(Vec<OwnedSemaphorePermit>);
+pub(crate) struct Room(Vec<OwnedSemaphorePermit>);
 
 impl Default for Budget {
     fn default() -> Self {
@@ -71,7 +71,7 @@ impl Budget {
     }
 
     /// Reads a whole body, waiting for room if it turns out to be large.
-    pub async fn read(&self, direction: Direction, body: Incoming) -> Result<(Vec<u8>, Room), Unread> {
+    pub(crate) async fn read(&self, direction: Direction, body: Incoming) -> Result<(Vec<u8>, Room), Unread> {
         let limit = match direction {
             Direction::Request => MAX_MESSAGE_BYTES,
             Direction::Reply => MAX_REPLY_BYTES,
@@ -100,7 +100,7 @@ impl Room {
     }
 
     /// Keeps as much room as `message` takes, for as long as any part of it is kept.
-    pub fn hold(mut self, message: impl Into<Bytes>) -> Bytes {
+    pub(crate) fn hold(mut self, message: impl Into<Bytes>) -> Bytes {
         struct Held {
             message: Bytes,
             _room: Room,
@@ -119,19 +119,19 @@ impl Room {
 }
 
 /// A server's events, read within the budget.
-pub struct BudgetedEvents {
+pub(crate) struct BudgetedEvents {
     events: Events,
     /// Of the event that is being read.
     room: Room,
 }
 
 impl BudgetedEvents {
-    pub fn new(body: Incoming) -> Self {
+    pub(crate) fn new(body: Incoming) -> Self {
         Self { events: Events::new(body), room: Room::default() }
     }
 
     /// Nothing is lost if this is cancelled.
-    pub async fn read(&mut self, budget: &Budget) -> Result<Option<(Event, Room)>> {
+    pub(crate) async fn read(&mut self, budget: &Budget) -> Result<Option<(Event, Room)>> {
         loop {
             if let Some(event) = self.events.take_ready() {
                 return Ok(Some((event, std::mem::take(&mut self.room))));

@@ -44,7 +44,7 @@ fn forwarded(headers: &HeaderMap) -> HeaderMap {
     end_to_end(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 
-pub async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
+pub(crate) async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
     let (mut head, body) = request.into_parts();
     // Remit is not told: a stranger could otherwise fill the decision log in the agent's name.
     let Some(holder) = proxy.access.tokens.admit(&mut head.headers) else { return respond::unauthorized() };

@@ -9,7 +9,7 @@ use http::{
 
 use crate::transport::address::is_loopback_host;
 
-pub struct Guard {
+pub(crate) struct Guard {
     /// The names, beside loopback's, that clients may know the gateway by.
     pub hosts: Vec<String>,
     pub origins: Vec<String>,

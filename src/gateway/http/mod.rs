@@ -15,7 +15,7 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{net::TcpListener, sync::Semaphore};
 
-pub use self::{guard::Guard, proxy::Access, sessions::Seals, tokens::Tokens};
+pub(crate) use self::{guard::Guard, proxy::Access, sessions::Seals, tokens::Tokens};
 use self::{proxy::Proxy, socket::Socket};
 use super::{Gate, note};
 use crate::{
@@ -27,7 +27,7 @@ const MAX_CONNECTIONS: usize = 512;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 /// Runs until `stop` ends.
-pub async fn run(
+pub(crate) async fn run(
     gate: Gate,
     listen: SocketAddr,
     access: Access,

@@ -14,13 +14,13 @@ use crate::{
 const REMEMBERED_SESSIONS: usize = 1024;
 
 /// Who may use the gateway.
-pub struct Access {
+pub(crate) struct Access {
     pub tokens: Tokens,
     pub guard: Guard,
     pub seals: Seals,
 }
 
-pub struct Proxy {
+pub(crate) struct Proxy {
     pub gate: Gate,
     pub access: Access,
     pub upstream: Endpoint,
@@ -30,17 +30,17 @@ pub struct Proxy {
 
 /// What is kept of one client.
 #[derive(Default)]
-pub struct Session {
+pub(crate) struct Session {
     pub live: Live,
     pub undecided: Undecided,
 }
 
 impl Proxy {
-    pub fn new(gate: Gate, access: Access, upstream: Endpoint) -> Self {
+    pub(crate) fn new(gate: Gate, access: Access, upstream: Endpoint) -> Self {
         Self { gate, access, upstream, budget: Budget::default(), sessions: Cache::new(REMEMBERED_SESSIONS) }
     }
 
-    pub fn session(&self, key: blake3::Hash) -> Arc<Session> {
+    pub(crate) fn session(&self, key: blake3::Hash) -> Arc<Session> {
         let Ok(session) = self.sessions.get_or_insert_with(&key, || Ok::<_, Infallible>(Arc::default()));
         session
     }

@@ -45,9 +45,9 @@ const OF_ONE_HOP: [&str; 10] = [
 ];
 
 type Body = UnsyncBoxBody<Bytes, Error>;
-pub type Response = http::Response<Body>;
+pub(crate) type Response = http::Response<Body>;
 
-pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+pub(crate) fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
     for name in OF_ONE_HOP {
         headers.remove(name);
     }
@@ -64,18 +64,18 @@ fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response {
     response
 }
 
-pub fn json(status: StatusCode, text: String) -> Response {
+pub(crate) fn json(status: StatusCode, text: String) -> Response {
     response(status, HeaderMap::from_iter([(header::CONTENT_TYPE, JSON)]), whole(text.into()))
 }
 
 /// As with a denial, a request gets a JSON-RPC error, since an HTTP error would end some clients' sessions.
-pub fn bad_gateway(request_id: Option<&str>, fault: &Error) -> Response {
+pub(crate) fn bad_gateway(request_id: Option<&str>, fault: &Error) -> Response {
     note(fault);
     let (status, id) = request_id.map_or((StatusCode::BAD_GATEWAY, "null"), |id| (StatusCode::OK, id));
     json(status, failure(id, fault))
 }
 
-pub fn unauthorized() -> Response {
+pub(crate) fn unauthorized() -> Response {
     let advice = "The Remit gateway needs its token, as `Authorization: Bearer TOKEN` or `X-Remit-Token: TOKEN`. \
                   It names the file that holds the token when it starts.";
     let mut response = json(StatusCode::UNAUTHORIZED, failure("null", advice));
@@ -86,7 +86,7 @@ pub fn unauthorized() -> Response {
 }
 
 /// The way back to the client that made one request.
-pub struct Route {
+pub(crate) struct Route {
     pub proxy: Arc<Proxy>,
     pub session: Arc<Session>,
     pub audience: Audience,
@@ -98,7 +98,7 @@ impl Route {
         Screen { gate: &self.proxy.gate, live: &self.session.live, audience: &self.audience }
     }
 
-    pub async fn relay(self, reply: http::Response<Incoming>) -> Result<Response> {
+    pub(crate) async fn relay(self, reply: http::Response<Incoming>) -> Result<Response> {
         let (head, body) = reply.into_parts();
         let mut headers = end_to_end(head.headers);
         if sse::is_event_stream(&headers) {
@@ -131,7 +131,7 @@ impl Route {
     }
 
     /// A stream with only the gateway's announcements on it.
-    pub fn own_stream(self) -> Response {
+    pub(crate) fn own_stream(self) -> Response {
         self.stream(StatusCode::OK, HeaderMap::new(), None)
     }
 

@@ -11,16 +11,16 @@ use super::tokens::{Holder, bearer_token};
 use crate::formats::mcp::http::SESSION_HEADER;
 
 /// The key of the seals, which no client may know.
-pub struct Seals([u8; blake3::KEY_LEN]);
+pub(crate) struct Seals([u8; blake3::KEY_LEN]);
 
 /// The seals of one client.
-pub struct Seal([u8; blake3::KEY_LEN]);
+pub(crate) struct Seal([u8; blake3::KEY_LEN]);
 
 /// The request names a session that this client did not open through this gateway.
-pub struct NotItsSession;
+pub(crate) struct NotItsSession;
 
 impl Seals {
-    pub fn from_api_key(secret: &str) -> Self {
+    pub(crate) fn from_api_key(secret: &str) -> Self {
         Self(blake3::derive_key("Remit gateway: seals of MCP sessions, version 1", secret.as_bytes()))
     }
 
@@ -55,7 +55,7 @@ impl Seal {
     }
 
     /// Seals the id in a response's headers.
-    pub fn put_on(&self, headers: &mut HeaderMap) {
+    pub(crate) fn put_on(&self, headers: &mut HeaderMap) {
         let Some(id) = headers.remove(SESSION_HEADER) else { return };
         let sealed = [id.as_bytes(), b".", self.of(id.as_bytes()).to_hex().as_bytes()].concat();
         if let Ok(sealed) = HeaderValue::from_bytes(&sealed) {
@@ -64,7 +64,7 @@ impl Seal {
     }
 
     /// Leaves only the server's own id in a request's headers.
-    pub fn take_off(&self, headers: &mut HeaderMap) -> Result<(), NotItsSession> {
+    pub(crate) fn take_off(&self, headers: &mut HeaderMap) -> Result<(), NotItsSession> {
         let Some(sealed) = headers.remove(SESSION_HEADER) else { return Ok(()) };
         let (id, seal) = sealed.to_str().ok().and_then(|it| it.rsplit_once('.')).ok_or(NotItsSession)?;
         if blake3::Hash::from_hex(seal).map_err(|_| NotItsSession)? != self.of(id.as_bytes()) {
@@ -76,7 +76,7 @@ impl Seal {
 
     /// Tells apart what the gateway keeps for this client's request from what it keeps for others. A server may show
     /// each session, and each holder of a token, other tools.
-    pub fn session_key(&self, headers: &HeaderMap) -> blake3::Hash {
+    pub(crate) fn session_key(&self, headers: &HeaderMap) -> blake3::Hash {
         let mut key = blake3::Hasher::new_keyed(&self.0);
         for name in [SESSION_HEADER, AUTHORIZATION.as_str(), "mcp-protocol-version"] {
             key.update(headers.get(name).map_or(&[], HeaderValue::as_bytes)).update(b"\n");

@@ -15,14 +15,14 @@ use tokio::{
 
 const MAX_STALL: Duration = Duration::from_secs(30);
 
-pub struct Socket {
+pub(crate) struct Socket {
     stream: TcpStream,
     /// Runs while a write makes no progress.
     stall: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream) -> Self {
+    pub(crate) fn new(stream: TcpStream) -> Self {
         let _ = stream.set_nodelay(true);
         Self { stream, stall: None }
     }

@@ -27,9 +27,9 @@ const READABLE_BY_ALL: u32 = 0o004;
 
 /// One client, or all that share a token. It is the token's hash, which compares in constant time.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Holder(pub blake3::Hash);
+pub(crate) struct Holder(pub blake3::Hash);
 
-pub enum Tokens {
+pub(crate) enum Tokens {
     Required {
         file: PathBuf,
         holders: Vec<Holder>,
@@ -40,7 +40,7 @@ pub enum Tokens {
 
 impl Tokens {
     /// Reads the file, one token a line. If there is none, it is made, with a new token.
-    pub fn from_file(file: PathBuf) -> Result<Self> {
+    pub(crate) fn from_file(file: PathBuf) -> Result<Self> {
         let shown = secret::file_in_message(&file);
         if !file.exists() {
             // Otherwise a token that was given in the place of the path would become a file's name.
@@ -58,7 +58,7 @@ impl Tokens {
     }
 
     /// Where the token of the gateway for this agent and server is kept, unless the operator says.
-    pub fn default_file(agent: &str, server: &str) -> Result<PathBuf> {
+    pub(crate) fn default_file(agent: &str, server: &str) -> Result<PathBuf> {
         let given = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
         let state = given.or_else(|| Some(env::home_dir()?.join(".local/state")));
         let state = state.ok_or_else(|| Error::invalid("--token-file", "is needed, since there is no home folder"))?;

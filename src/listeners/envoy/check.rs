@@ -28,7 +28,7 @@ enum Outcome {
 }
 
 /// One request, and what it is decided with.
-pub struct Check<'a> {
+pub(crate) struct Check<'a> {
     pub control: &'a Control,
     pub snapshot: &'a Arc<Snapshot>,
     pub sessions: &'a SessionOwners,
@@ -37,7 +37,7 @@ pub struct Check<'a> {
 }
 
 impl Check<'_> {
-    pub async fn run(&self) -> Result<Framed> {
+    pub(crate) async fn run(&self) -> Result<Framed> {
         let names = ["x-request-id", PASSPORT_HEADER, "x-remit-session", "x-remit-delegation", TRACEPARENT];
         let [request_id, passport, session_id, delegation_id, traceparent] =
             &names.map(|name| self.received.request().header(name).unwrap_or_default());

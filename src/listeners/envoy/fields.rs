@@ -3,13 +3,13 @@
 use crate::engine::document::wire::field_numbers;
 
 field_numbers! {
-    pub mod check_request of "envoy.service.auth.v3.CheckRequest" {
+    pub(crate) mod check_request of "envoy.service.auth.v3.CheckRequest" {
         ATTRIBUTES = 1,
     }
 }
 
 field_numbers! {
-    pub mod attributes of "envoy.service.auth.v3.AttributeContext" {
+    pub(crate) mod attributes of "envoy.service.auth.v3.AttributeContext" {
         SOURCE = 1,
         DESTINATION = 2,
         REQUEST = 4,
@@ -18,19 +18,19 @@ field_numbers! {
 }
 
 field_numbers! {
-    pub mod peer of "envoy.service.auth.v3.Peer" {
+    pub(crate) mod peer of "envoy.service.auth.v3.Peer" {
         PRINCIPAL = 4,
     }
 }
 
 field_numbers! {
-    pub mod request of "envoy.service.auth.v3.Request" {
+    pub(crate) mod request of "envoy.service.auth.v3.Request" {
         HTTP = 2,
     }
 }
 
 field_numbers! {
-    pub mod http of "envoy.service.auth.v3.HttpRequest" {
+    pub(crate) mod http of "envoy.service.auth.v3.HttpRequest" {
         METHOD = 2,
         HEADERS = 3,
         PATH = 4,
@@ -43,13 +43,13 @@ field_numbers! {
 }
 
 field_numbers! {
-    pub mod header_map of "envoy.service.auth.v3.HeaderMap" {
+    pub(crate) mod header_map of "envoy.service.auth.v3.HeaderMap" {
         HEADERS = 1,
     }
 }
 
 field_numbers! {
-    pub mod header_value of "envoy.service.auth.v3.HeaderValue" {
+    pub(crate) mod header_value of "envoy.service.auth.v3.HeaderValue" {
         KEY = 1,
         VALUE = 2,
         RAW_VALUE = 3,

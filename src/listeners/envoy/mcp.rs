@@ -23,7 +23,7 @@ const OTHER_PATH: &str = "This is not the MCP server's own path, which is that o
 const TOO_MANY_VALUES: &str =
     "The MCP message is over the limit: it has more values than max_argument_size could hold.";
 
-pub fn server_for(snapshot: &Snapshot, received: &Received<'_>) -> Option<Name> {
+pub(crate) fn server_for(snapshot: &Snapshot, received: &Received<'_>) -> Option<Name> {
     let named = received.mcp_server.or_else(|| claimant(snapshot, received))?;
     match snapshot.mcp_server(named) {
         Some(server) => Some(server.name.clone()),
@@ -41,7 +41,11 @@ fn claimant<'s>(snapshot: &'s Snapshot, received: &Received<'_>) -> Option<&'s s
 }
 
 /// The message, if all of it is there and it is on its way to the server's MCP endpoint.
-pub fn read<'a>(snapshot: &Snapshot, received: &'a Received<'_>, server: &str) -> Result<Message<'a>, Refused<'a>> {
+pub(crate) fn read<'a>(
+    snapshot: &Snapshot,
+    received: &'a Received<'_>,
+    server: &str,
+) -> Result<Message<'a>, Refused<'a>> {
     let request = received.request();
     let refuse = |reason| Refused::new(request.body, reason);
     let whole = received.whole().map_err(refuse)?;
@@ -84,10 +88,10 @@ fn path_of(url: &str) -> Option<&str> {
 
 /// One session of one server.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct SessionKey([u8; 32]);
+pub(crate) struct SessionKey([u8; 32]);
 
 impl SessionKey {
-    pub fn of(server: &str, request: &HttpRequest<'_>) -> Option<Self> {
+    pub(crate) fn of(server: &str, request: &HttpRequest<'_>) -> Option<Self> {
         // A server that parses the id as a UUID takes it in either letter case.
         let id = request.header(SESSION_HEADER)?.to_ascii_lowercase();
         Some(Self(Sha256::digest([server, &id].join("/")).into()))
@@ -95,7 +99,7 @@ impl SessionKey {
 }
 
 /// The id of the agent that first used each session. A server with no auth of its own lets anyone use any.
-pub struct SessionOwners(Cache<SessionKey, Name>);
+pub(crate) struct SessionOwners(Cache<SessionKey, Name>);
 
 impl Default for SessionOwners {
     fn default() -> Self {
@@ -104,7 +108,12 @@ impl Default for SessionOwners {
 }
 
 impl SessionOwners {
-    pub fn check(&self, session: Option<SessionKey>, snapshot: &Snapshot, call: &Call<'_>) -> Result<(), &'static str> {
+    pub(crate) fn check(
+        &self,
+        session: Option<SessionKey>,
+        snapshot: &Snapshot,
+        call: &Call<'_>,
+    ) -> Result<(), &'static str> {
         let Some(owner) = session.and_then(|session| self.0.get(&session)) else { return Ok(()) };
         match identify(snapshot, call, now()) {
             Ok(agent) if agent.id == owner => Ok(()),
@@ -114,7 +123,7 @@ impl SessionOwners {
         }
     }
 
-    pub fn claim(&self, session: Option<SessionKey>, agent_id: &str) {
+    pub(crate) fn claim(&self, session: Option<SessionKey>, agent_id: &str) {
         if let Some(session) = session.filter(|session| !self.0.contains_key(session)) {
             self.0.insert(session, agent_id.into());
         }

@@ -38,7 +38,7 @@ use crate::{
 const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
 
 #[derive(Clone)]
-pub struct Mesh {
+pub(crate) struct Mesh {
     state: Arc<ServerState>,
     health: Health,
     sessions: Arc<SessionOwners>,
@@ -49,7 +49,7 @@ pub struct Mesh {
 }
 
 impl Mesh {
-    pub fn new(state: Arc<ServerState>, health: Health, peers: Vec<String>, trust_network: bool) -> Self {
+    pub(crate) fn new(state: Arc<ServerState>, health: Health, peers: Vec<String>, trust_network: bool) -> Self {
         Self {
             state,
             health,

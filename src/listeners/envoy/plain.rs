@@ -19,14 +19,14 @@ const BODY_UNKNOWN: &str = "The answer depends on the body, and nothing shows th
                             Send Content-Length: 0; or, if it has one, set with_request_body in the proxy.";
 const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 
-pub struct Plain<'a> {
+pub(crate) struct Plain<'a> {
     pub tool: String,
     pub arguments: &'a str,
     pub context: Value,
 }
 
 /// Stands for the tool in the log when a request maps to none. No key ends in a space, so this is never one.
-pub fn no_tool(received: &Received<'_>) -> String {
+pub(crate) fn no_tool(received: &Received<'_>) -> String {
     let request = received.request();
     let (path, _) = request.path_and_query();
     format!("{} {}{} ", clip(request.method, 16), clip(received.host, 100), clip(path, 130))
@@ -34,7 +34,7 @@ pub fn no_tool(received: &Received<'_>) -> String {
 
 /// What approvers and the log are shown, as in `DELETE api.test/customers/17?cascade`. A query's values are left
 /// out, since they may be secrets.
-pub fn summary(received: &Received<'_>) -> String {
+pub(crate) fn summary(received: &Received<'_>) -> String {
     let request = received.request();
     let (path, query) = request.path_and_query();
     let mut summary =
@@ -54,7 +54,7 @@ pub fn summary(received: &Received<'_>) -> String {
 
 /// For a request that seems to have no body, but might have one that the proxy did not send. It may be decided
 /// as having none if the answer is the same when nothing is known of its arguments. Nothing is charged or logged.
-pub fn check_body_is_immaterial(snapshot: &Snapshot, call: &Call<'_>) -> Result<(), &'static str> {
+pub(crate) fn check_body_is_immaterial(snapshot: &Snapshot, call: &Call<'_>) -> Result<(), &'static str> {
     let code_with = |arguments| {
         let call = Call { arguments, ..*call };
         engine::decide_with(snapshot, &call, now(), &mut State::default()).answer.code
@@ -62,7 +62,7 @@ pub fn check_body_is_immaterial(snapshot: &Snapshot, call: &Call<'_>) -> Result<
     if code_with(Json::Absent) == code_with(Json::Recorded(&[])) { Ok(()) } else { Err(BODY_UNKNOWN) }
 }
 
-pub fn read<'a>(snapshot: &Snapshot, received: &'a Received<'_>) -> Result<Plain<'a>, &'static str> {
+pub(crate) fn read<'a>(snapshot: &Snapshot, received: &'a Received<'_>) -> Result<Plain<'a>, &'static str> {
     let (host, request) = (received.host, &received.whole()?.request());
     let (path, query) = request.path_and_query();
     let segments = path_segments(path).ok_or("The path is ambiguous: it has //, . or .., or an encoded separator.")?;

@@ -12,7 +12,7 @@ use crate::{
 
 const USUAL_HEADERS: usize = 32;
 /// Envoy passes on 100 unless it is told otherwise.
-pub const MAX_HEADERS: usize = 10_000;
+pub(crate) const MAX_HEADERS: usize = 10_000;
 const PARTIAL_HEADER: &str = "x-envoy-auth-partial-body";
 const CUT: &str = "The proxy sent only part of the body; raise with_request_body.max_request_bytes, \
                    and set allow_partial_message to false.";
@@ -21,7 +21,7 @@ const MANGLED: &str = "The proxy sent the body as text, in which a \"!\" may sta
                        set with_request_body.pack_as_bytes to true.";
 
 #[derive(Default)]
-pub struct Received<'a> {
+pub(crate) struct Received<'a> {
     pub principal: &'a str,
     pub destination: &'a str,
     /// From the route's context extensions.
@@ -65,7 +65,7 @@ fn pair(message: Wire<'_>) -> Option<(&[u8], &[u8])> {
 
 impl<'a> Received<'a> {
     /// Reads an encoded `CheckRequest` in place.
-    pub fn decode(message: &'a [u8]) -> Option<Self> {
+    pub(crate) fn decode(message: &'a [u8]) -> Option<Self> {
         let mut received = Self { headers: Vec::with_capacity(USUAL_HEADERS), ..Self::default() };
         within(Wire::Bytes(message), check_request::ATTRIBUTES, |attributes| {
             each(attributes, |number, value| received.set_attribute(number, value))
@@ -119,7 +119,7 @@ impl<'a> Received<'a> {
 
     /// Who has claimed this request's destination. Its certificate is trusted over the Host header, which the
     /// caller chooses: once a workload's id is claimed, the header counts for nothing there.
-    pub fn claimants<'c>(&self, claims: &'c Claims) -> Vec<&'c str> {
+    pub(crate) fn claimants<'c>(&self, claims: &'c Claims) -> Vec<&'c str> {
         let by_workload: Vec<_> =
             claims.on(self.destination).filter(|_| self.destination.starts_with(WORKLOAD_PREFIX)).collect();
         if by_workload.is_empty() {
@@ -129,13 +129,13 @@ impl<'a> Received<'a> {
         }
     }
 
-    pub fn request(&self) -> HttpRequest<'_> {
+    pub(crate) fn request(&self) -> HttpRequest<'_> {
         let body = if self.raw_body.is_empty() { self.text_body.as_bytes() } else { self.raw_body };
         HttpRequest { method: self.method, path: self.path, headers: &self.headers, body }
     }
 
     /// The request, if its body is byte for byte the one that the server will get.
-    pub fn whole(&self) -> Result<PlainRequest<'_>, &'static str> {
+    pub(crate) fn whole(&self) -> Result<PlainRequest<'_>, &'static str> {
         let request = self.request();
         let length = request.header("content-length").map(|length| length.trim().parse().unwrap_or(usize::MAX));
         let is_marked_cut = request.header(PARTIAL_HEADER).is_some_and(|partial| partial != "false");
@@ -157,7 +157,7 @@ impl<'a> Received<'a> {
 
     /// Envoy describes a POST with no body and no length exactly as it does a chunked one whose body it was not
     /// set up to send.
-    pub fn may_hide_a_body(&self) -> bool {
+    pub(crate) fn may_hide_a_body(&self) -> bool {
         let request = self.request();
         request.body.is_empty()
             && ["POST", "PUT", "PATCH"].contains(&request.method)

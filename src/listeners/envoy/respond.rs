@@ -18,14 +18,14 @@ use crate::{
     transport::{Response, frames},
 };
 
-pub const PASSPORT_HEADER: &str = "x-remit-passport";
+pub(crate) const PASSPORT_HEADER: &str = "x-remit-passport";
 const USUAL_BYTES: usize = 1024;
 const DECISION_HEADER: &str = "x-remit-decision-id";
 /// An agent's name may hold any character, and a header may not.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 /// A `CheckResponse` in its gRPC frame.
-pub type Framed = Vec<u8>;
+pub(crate) type Framed = Vec<u8>;
 
 fn framed(status: RpcStatus, response: HttpResponse) -> Framed {
     let message = CheckResponse { status: Some(status), http_response: Some(response) };
@@ -40,7 +40,7 @@ fn header(key: &str, value: &str) -> HeaderValueOption {
 }
 
 /// These headers overwrite any that the caller sent, so the server can trust them.
-pub fn allow(reply: &Reply<'_>) -> Framed {
+pub(crate) fn allow(reply: &Reply<'_>) -> Framed {
     let (name, id) = reply.agent;
     let headers =
         vec![header("x-remit-agent", name), header("x-remit-agent-id", id), header(DECISION_HEADER, reply.decision_id)];
@@ -48,14 +48,14 @@ pub fn allow(reply: &Reply<'_>) -> Framed {
     framed(RpcStatus::default(), HttpResponse::OkResponse(changes))
 }
 
-pub fn deny(reply: &Reply<'_>, denial: Denial) -> Framed {
+pub(crate) fn deny(reply: &Reply<'_>, denial: Denial) -> Framed {
     let code =
         if reply.code == crate::model::pb::Code::Unavailable { Code::Unavailable } else { Code::PermissionDenied };
     denied(&Status::new(code, reply.code.as_str_name()), denial, Some(header(DECISION_HEADER, reply.decision_id)))
 }
 
 /// The denial of a request that is not MCP.
-pub fn plain_denial(reply: &Reply<'_>) -> Denial {
+pub(crate) fn plain_denial(reply: &Reply<'_>) -> Denial {
     let (status, mut body) = (denial::http_status(reply), json!(denial::Details(reply)));
     let summary = [("error".into(), denial::text(reply).into()), ("status".into(), status.as_u16().into())];
     if let Some(body) = body.as_object_mut() {
@@ -77,7 +77,7 @@ fn denied(status: &Status, denial: Denial, extra: Option<HeaderValueOption>) -> 
 }
 
 /// What would have been a gRPC error, as a successful call that denies.
-pub fn fault_response(status: Status) -> Response {
+pub(crate) fn fault_response(status: Status) -> Response {
     let http_status =
         if status.code() == Code::OutOfRange { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::SERVICE_UNAVAILABLE };
     let error = format!("The proxy could not get a decision from Remit: {}", status.message());

@@ -24,7 +24,7 @@ use crate::{
     transport::{ServerState, auth},
 };
 
-pub struct Admin(pub Arc<ServerState>);
+pub(crate) struct Admin(pub Arc<ServerState>);
 
 macro_rules! admin_service {
     (

@@ -31,15 +31,15 @@ use crate::{
     },
 };
 
-pub const UNARY: &str = "/remit.v1.DecideService/Decide";
-pub const STREAM: &str = "/remit.v1.DecideService/DecideStream";
+pub(crate) const UNARY: &str = "/remit.v1.DecideService/Decide";
+pub(crate) const STREAM: &str = "/remit.v1.DecideService/DecideStream";
 
 /// With this many answers waiting for the ledger, a stream is not read.
 const MAX_WAITING: usize = 4096;
 const USUAL_REQUEST_BYTES: usize = 160;
 const USUAL_REPLY_BYTES: usize = 128;
 
-pub async fn unary(state: &ServerState, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {
+pub(crate) async fn unary(state: &ServerState, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {
     let mut calls = Messages::new(&head.headers, body, &ticket);
     let call = Call::decode(calls.only().await?).traced(head.headers.get(TRACEPARENT).and_then(|it| it.to_str().ok()));
     ticket.deadline.check()?;
@@ -53,7 +53,7 @@ fn push(replies: &mut Vec<u8>, reply: Reply<'_>) {
     frames::push(replies, |out| reply.encode(out));
 }
 
-pub fn stream(state: Arc<ServerState>, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {
+pub(crate) fn stream(state: Arc<ServerState>, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {
     let (calls, drained) = (Messages::new(&head.headers, body, &ticket), state.clone().drained().boxed());
     let answers = Box::new(Answers { state, ticket, drained, calls, waiting: FuturesUnordered::new(), end: None });
     Ok(frames::response(stream::unfold(Some(answers), |answers| async {
@@ -128,7 +128,7 @@ impl Answers {
     }
 }
 
-pub async fn await_approval(state: &Arc<ServerState>, request: Request) -> Response {
+pub(crate) async fn await_approval(state: &Arc<ServerState>, request: Request) -> Response {
     let state = state.clone();
     let wait = service_fn(move |request| {
         let state = state.clone();

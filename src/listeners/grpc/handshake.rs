@@ -24,7 +24,7 @@ fn with_scopes<T>(reply: T, scopes: Scopes) -> Response<T> {
     response
 }
 
-pub struct Handshake(pub Arc<ServerState>);
+pub(crate) struct Handshake(pub Arc<ServerState>);
 
 #[tonic::async_trait]
 impl HandshakeService for Handshake {

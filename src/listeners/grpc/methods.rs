@@ -33,7 +33,7 @@ static BY_PATH: LazyLock<HashMap<String, Method>> = LazyLock::new(|| {
 });
 
 /// A method that [`access`] leaves out is not served at all.
-pub fn at(path: &str) -> Option<&'static Method> {
+pub(crate) fn at(path: &str) -> Option<&'static Method> {
     BY_PATH.get(path)
 }
 

@@ -1,12 +1,12 @@
 //! The gRPC listener: it sends each call to the service that its path names.
 
-pub mod admin;
-pub mod decide;
-pub mod handshake;
-pub mod methods;
-pub mod operations;
+pub(crate) mod admin;
+pub(crate) mod decide;
+pub(crate) mod handshake;
+pub(crate) mod methods;
+pub(crate) mod operations;
 mod reflection;
-pub mod streams;
+pub(crate) mod streams;
 
 use std::sync::Arc;
 
@@ -48,14 +48,14 @@ impl Route {
     }
 }
 
-pub struct Router {
+pub(crate) struct Router {
     state: Arc<ServerState>,
     health: Health,
     reflection: Reflection,
 }
 
 impl Router {
-    pub fn new(state: Arc<ServerState>, health: Health) -> Result<Self> {
+    pub(crate) fn new(state: Arc<ServerState>, health: Health) -> Result<Self> {
         Ok(Self { state, health, reflection: Reflection::new()? })
     }
 }

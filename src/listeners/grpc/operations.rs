@@ -21,12 +21,12 @@ use crate::{
 /// The message as it came, and tonic's copy of it.
 const ENCODED_COPIES: usize = 2;
 
-pub fn on_hang_up(method: &Method) -> OnHangUp {
+pub(crate) fn on_hang_up(method: &Method) -> OnHangUp {
     if method.descriptor.name() == "AwaitApproval" { OnHangUp::Stop } else { OnHangUp::Finish }
 }
 
 /// Reads a gRPC request, and answers it.
-pub async fn serve(
+pub(crate) async fn serve(
     state: Arc<ServerState>,
     method: &Method,
     ticket: Ticket,
@@ -39,7 +39,7 @@ pub async fn serve(
 }
 
 /// Answers a request whose body is one message in its frame. `hold` counts it for as long as it is in use.
-pub async fn call(
+pub(crate) async fn call(
     state: Arc<ServerState>,
     method: &Method,
     ticket: &Ticket,
@@ -71,6 +71,6 @@ pub async fn call(
     Ok(response.map(|body| hold.keep_with(body)))
 }
 
-pub fn no_such_method() -> Status {
+pub(crate) fn no_such_method() -> Status {
     Status::unimplemented("no such method")
 }

@@ -14,18 +14,18 @@ use crate::{
     },
 };
 
-pub const SERVICES: &str = "/grpc.reflection.v1";
+pub(crate) const SERVICES: &str = "/grpc.reflection.v1";
 const ALPHA: &str = "/grpc.reflection.v1alpha.";
 
 type Service = BoxCloneSyncService<Request, Response, Infallible>;
 
-pub struct Reflection {
+pub(crate) struct Reflection {
     current: Service,
     alpha: Service,
 }
 
 impl Reflection {
-    pub fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         let builder = || {
             Builder::configure()
                 .register_encoded_file_descriptor_set(schema::DESCRIPTORS)
@@ -36,7 +36,7 @@ impl Reflection {
         Ok(Self { current, alpha: Service::new(builder().build_v1alpha().doing("start reflection")?) })
     }
 
-    pub async fn serve(&self, Admitted { mut head, body, ticket }: Admitted) -> Response {
+    pub(crate) async fn serve(&self, Admitted { mut head, body, ticket }: Admitted) -> Response {
         // tonic queues replies before they are encoded, where they cannot be counted, so the largest are paid for now.
         let mut queued = ticket.hold();
         if let Err(no_room) = queued.resize(2 * schema::DESCRIPTORS.len()) {

@@ -23,7 +23,7 @@ use crate::{
     transport::ServerState,
 };
 
-pub type Stream<T> = stream::BoxStream<'static, Result<T, Status>>;
+pub(crate) type Stream<T> = stream::BoxStream<'static, Result<T, Status>>;
 
 const TAIL_EVERY: Duration = Duration::from_millis(100);
 /// A look that finds more than this is followed by the next at once.
@@ -32,7 +32,11 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// A reader that stalls for this long gives its thread back.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn tail<T: Recorded>(state: Arc<ServerState>, caller: Caller, query: pb::AuditQuery) -> Result<Stream<T>> {
+pub(crate) async fn tail<T: Recorded>(
+    state: Arc<ServerState>,
+    caller: Caller,
+    query: pb::AuditQuery,
+) -> Result<Stream<T>> {
     let look = move |mut next: Option<u64>| {
         let (state, caller, query) = (state.clone(), caller.clone(), query.clone());
         async move {
@@ -52,7 +56,7 @@ pub async fn tail<T: Recorded>(state: Arc<ServerState>, caller: Caller, query: p
     Ok(stream::iter(first).map(Ok).chain(later.try_flatten()).boxed())
 }
 
-pub async fn watch_approvals(
+pub(crate) async fn watch_approvals(
     state: Arc<ServerState>,
     caller: Caller,
     query: pb::ApprovalQuery,
@@ -66,7 +70,7 @@ pub async fn watch_approvals(
     Ok(stream::iter(first).map(Ok).chain(later.try_flatten()).boxed())
 }
 
-pub async fn replay(
+pub(crate) async fn replay(
     state: Arc<ServerState>,
     caller: Caller,
     request: pb::ReplayRequest,
@@ -74,7 +78,7 @@ pub async fn replay(
     reports(state, move |control, progress| review::replay::replay(control, &caller, request, progress)).await
 }
 
-pub async fn shadow_report(
+pub(crate) async fn shadow_report(
     state: Arc<ServerState>,
     caller: Caller,
     query: pb::AuditQuery,
@@ -116,7 +120,7 @@ fn from_blocking<T: Send + 'static>(
     ReceiverStream::new(receiver).boxed()
 }
 
-pub async fn backup(
+pub(crate) async fn backup(
     state: Arc<ServerState>,
     caller: Caller,
     request: pb::BackupRequest,

@@ -29,7 +29,7 @@ impl From<Unread> for Error {
     }
 }
 
-pub async fn read(headers: &HeaderMap, mut body: Body, ticket: &Ticket) -> Result<Buffer, Unread> {
+pub(crate) async fn read(headers: &HeaderMap, mut body: Body, ticket: &Ticket) -> Result<Buffer, Unread> {
     let announced = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     let expected = announced.unwrap_or(ticket.max_bytes);
     if expected > ticket.max_bytes {

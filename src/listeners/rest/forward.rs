@@ -25,7 +25,7 @@ use crate::{
     },
 };
 
-pub async fn forward(
+pub(crate) async fn forward(
     state: Arc<ServerState>,
     route: &Route,
     Admitted { head, body, ticket }: Admitted,

@@ -3,9 +3,9 @@
 
 mod body;
 mod forward;
-pub mod openapi;
+pub(crate) mod openapi;
 mod respond;
-pub mod routes;
+pub(crate) mod routes;
 
 use std::sync::{Arc, LazyLock};
 
@@ -66,12 +66,12 @@ impl Target {
     }
 }
 
-pub struct Rest {
+pub(crate) struct Rest {
     state: Arc<ServerState>,
 }
 
 impl Rest {
-    pub fn new(state: Arc<ServerState>) -> Self {
+    pub(crate) fn new(state: Arc<ServerState>) -> Self {
         // Now, so that no deciding thread has to.
         LazyLock::force(&ROUTES);
         Self { state }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::formats::json::json_schema::{Definitions, comment};
 
-pub fn describe() -> Value {
+pub(crate) fn describe() -> Value {
     let (mut definitions, mut paths) = (Definitions::new("#/components/schemas/"), Map::new());
     for route in ROUTES.iter() {
         if let Some(path) = paths.entry(&route.path).or_insert(json!({})).as_object_mut() {

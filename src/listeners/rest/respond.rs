@@ -11,34 +11,34 @@ use crate::{
     transport::Response,
 };
 
-pub const JSON_TYPE: &str = "application/json";
-pub const LINES_TYPE: &str = "application/x-ndjson";
-pub const BACKUP_TYPE: &str = "application/octet-stream";
+pub(crate) const JSON_TYPE: &str = "application/json";
+pub(crate) const LINES_TYPE: &str = "application/x-ndjson";
+pub(crate) const BACKUP_TYPE: &str = "application/octet-stream";
 
-pub fn with(status: StatusCode, content_type: &'static str, body: Body) -> Response {
+pub(crate) fn with(status: StatusCode, content_type: &'static str, body: Body) -> Response {
     let mut response = Response::new(body);
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
-pub fn whole(status: StatusCode, content_type: &'static str, body: Bytes) -> Response {
+pub(crate) fn whole(status: StatusCode, content_type: &'static str, body: Bytes) -> Response {
     with(status, content_type, Body::new(Full::new(body)))
 }
 
-pub fn json(status: StatusCode, value: &Value) -> Response {
+pub(crate) fn json(status: StatusCode, value: &Value) -> Response {
     whole(status, JSON_TYPE, value.to_string().into())
 }
 
-pub fn error(status: StatusCode, message: &str) -> Response {
+pub(crate) fn error(status: StatusCode, message: &str) -> Response {
     json(status, &json!({"error": message, "status": status.as_u16()}))
 }
 
-pub fn refusal(status: Status) -> Response {
+pub(crate) fn refusal(status: Status) -> Response {
     failure(status.into())
 }
 
-pub fn failure(error: Error) -> Response {
+pub(crate) fn failure(error: Error) -> Response {
     let status = match error.kind {
         ErrorKind::Invalid => StatusCode::BAD_REQUEST,
         ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,

@@ -56,7 +56,7 @@ pub enum Field {
     Open(OpenField),
 }
 
-pub const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+pub(crate) const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const LABELS: &str = "agent.labels";
 const ROOTS: [Root; 3] = [Root::Arguments, Root::Context, Root::GrantConfig];
 
@@ -141,7 +141,7 @@ impl Field {
 }
 
 /// Each field's name, or how it starts.
-pub fn examples() -> impl Iterator<Item = String> {
+pub(crate) fn examples() -> impl Iterator<Item = String> {
     let roots = ROOTS.map(Root::name).into_iter().chain([LABELS]).map(|root| format!("{root}."));
     NAMED.iter().map(|(name, _)| (*name).to_owned()).chain(roots)
 }

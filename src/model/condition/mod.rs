@@ -1,8 +1,8 @@
 //! Condition trees, and everything that is refused when one is written.
 
-pub mod comparison;
-pub mod field;
-pub mod path;
+pub(crate) mod comparison;
+pub(crate) mod field;
+pub(crate) mod path;
 
 use foldhash::HashSet;
 use prost::Message;
@@ -45,7 +45,7 @@ pub struct Test {
     pub signature: u64,
 }
 
-pub const GROUPS: [&str; 3] = ["and", "or", "not"];
+pub(crate) const GROUPS: [&str; 3] = ["and", "or", "not"];
 
 impl Test {
     /// Its field, and the one that it compares that with.
@@ -119,7 +119,7 @@ impl Condition {
 }
 
 /// What [`Condition::pattern_size`] would be, without compiling anything.
-pub fn pattern_size(node: &pb::Condition) -> usize {
+pub(crate) fn pattern_size(node: &pb::Condition) -> usize {
     let own = match Operator::parse(&node.operator) {
         Ok((Operator::Matches, _)) => {
             let value = json::either("value", node.value.as_ref().map(json::from_proto), &node.value_json);
@@ -130,7 +130,7 @@ pub fn pattern_size(node: &pb::Condition) -> usize {
     node.children.iter().map(pattern_size).fold(own, usize::saturating_add)
 }
 
-pub fn depth(node: &pb::Condition) -> usize {
+pub(crate) fn depth(node: &pb::Condition) -> usize {
     1 + node.children.iter().map(depth).max().unwrap_or(0)
 }
 

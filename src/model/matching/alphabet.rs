@@ -13,14 +13,14 @@ use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Re
 const FEW_RANGES: usize = 32;
 
 #[derive(Clone, Debug)]
-pub struct Alphabet {
+pub(crate) struct Alphabet {
     /// The first character of each run beyond ASCII, and the stand-in for that run. Sorted.
     runs: Box<[(char, char)]>,
 }
 
 impl Alphabet {
     /// `None` if the pattern is small as it is.
-    pub fn for_pattern(pattern: &Hir) -> Option<Self> {
+    pub(crate) fn for_pattern(pattern: &Hir) -> Option<Self> {
         let mut classes = Vec::new();
         collect_classes(pattern, &mut classes);
         if classes.iter().all(|class| class.ranges().len() <= FEW_RANGES) {
@@ -46,12 +46,12 @@ impl Alphabet {
     }
 
     /// `pattern` with only ASCII and stand-ins left in its classes.
-    pub fn rewrite(&self, pattern: &Hir) -> Hir {
+    pub(crate) fn rewrite(&self, pattern: &Hir) -> Hir {
         let stand_ins = self.runs.iter().map(|(_, stand_in)| ClassUnicodeRange::new(*stand_in, *stand_in));
         narrowed(pattern, &ClassUnicode::new(stand_ins.chain([ClassUnicodeRange::new('\0', '\x7f')])))
     }
 
-    pub fn translate<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub(crate) fn translate<'a>(&self, text: &'a str) -> Cow<'a, str> {
         if text.is_ascii() { text.into() } else { text.chars().map(|character| self.stand_in(character)).collect() }
     }
 

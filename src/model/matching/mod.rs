@@ -1,7 +1,7 @@
 //! Hosts, folders and routes: patterns, and the text that is held against them.
 
-pub mod alphabet;
-pub mod folder;
-pub mod host;
-pub mod pattern;
+pub(crate) mod alphabet;
+pub(crate) mod folder;
+pub(crate) mod host;
+pub(crate) mod pattern;
 pub mod route;

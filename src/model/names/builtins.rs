@@ -49,11 +49,11 @@ const BUILTINS: [Builtin; 12] = [
     high(builtin("codesandbox", ["CodeSandbox", "Run code in a CodeSandbox VM.", "cloud", "Development"])),
 ];
 
-pub fn is_builtin(id: &str) -> bool {
+pub(crate) fn is_builtin(id: &str) -> bool {
     BUILTINS.iter().any(|builtin| builtin.id == id)
 }
 
-pub fn capabilities() -> impl Iterator<Item = Capability> {
+pub(crate) fn capabilities() -> impl Iterator<Item = Capability> {
     let owned = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
     BUILTINS.iter().map(move |builtin| Capability {
         id: builtin.id.into(),

@@ -6,7 +6,7 @@
 use crate::model::text::quoted;
 
 const KEY_PREFIX: &str = "mcp_";
-pub const CAPABILITY_PREFIX: &str = "mcp:";
+pub(crate) const CAPABILITY_PREFIX: &str = "mcp:";
 const MAX_NAME_BYTES: usize = 64;
 
 /// What a client can do with a server beside calling its tools. Each is decided as a tool.
@@ -38,32 +38,32 @@ impl Facility {
 
 /// What a key names on its server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Member<'a> {
+pub(crate) enum Member<'a> {
     Tool(&'a str),
     Facility(&'a str),
 }
 
-pub fn tool_key(server: &str, tool: &str) -> String {
+pub(crate) fn tool_key(server: &str, tool: &str) -> String {
     [KEY_PREFIX, server, "__", tool].concat()
 }
 
 /// The server and member that a key names, if it has the form of an MCP key.
-pub fn split_key(key: &str) -> Option<(&str, Member<'_>)> {
+pub(crate) fn split_key(key: &str) -> Option<(&str, Member<'_>)> {
     let rest = key.strip_prefix(KEY_PREFIX)?;
     let tool = rest.split_once("__").map(|(server, tool)| (server, Member::Tool(tool)));
     let facility = rest.split_once('/').map(|(server, name)| (server, Member::Facility(name)));
     tool.into_iter().chain(facility).min_by_key(|(server, _)| server.len())
 }
 
-pub fn capability_id(server_id: &str) -> String {
+pub(crate) fn capability_id(server_id: &str) -> String {
     [CAPABILITY_PREFIX, server_id].concat()
 }
 
-pub fn is_uuid(text: &str) -> bool {
+pub(crate) fn is_uuid(text: &str) -> bool {
     uuid::Uuid::try_parse(text).is_ok_and(|uuid| uuid.to_string() == text)
 }
 
-pub fn check_server_name(name: &str) -> Result<(), String> {
+pub(crate) fn check_server_name(name: &str) -> Result<(), String> {
     let fits = (1..=MAX_NAME_BYTES).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
         && name.split('_').all(|part| !part.is_empty())

@@ -10,13 +10,13 @@ const UNIT: u128 = 10u128.pow(PLACES);
 
 /// In billionths, and never negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Amount(pub u128);
+pub(crate) struct Amount(pub u128);
 
 impl Amount {
-    pub const ONE: Self = Self(UNIT);
+    pub(crate) const ONE: Self = Self(UNIT);
 
     /// Reads a JSON number. Finer digits round up, so that no charge is ever less than what was asked.
-    pub fn parse(text: &str) -> Result<Self, &'static str> {
+    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         let spelling = Spelling::parse(text).ok_or("it is not a number")?;
         if spelling.is_negative {
             return Err("it is negative");

@@ -1,7 +1,7 @@
 //! Numbers that compare exactly, or admit that they cannot.
 
-pub mod amount;
-pub mod spelling;
+pub(crate) mod amount;
+pub(crate) mod spelling;
 
 use std::{
     cmp::Ordering,
@@ -13,10 +13,10 @@ use arrayvec::ArrayString;
 use self::spelling::Spelling;
 
 /// From here up, a double no longer holds every integer.
-pub const EXACT_DOUBLE_LIMIT: f64 = (1u64 << 53) as f64;
+pub(crate) const EXACT_DOUBLE_LIMIT: f64 = (1u64 << 53) as f64;
 /// How many digits each half of a [`Decimal`] holds.
 const HALF_DIGITS: usize = 19;
-pub const MAX_DIGITS: usize = 2 * HALF_DIGITS;
+pub(crate) const MAX_DIGITS: usize = 2 * HALF_DIGITS;
 
 /// A whole value that fits is always `Integer`, so `5` and `5.0` are the same number.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -167,7 +167,7 @@ impl fmt::Display for Number {
 }
 
 /// Whether a double, or a 64-bit integer, holds the number `text` as it was written.
-pub fn survives_parsing(text: &str) -> bool {
+pub(crate) fn survives_parsing(text: &str) -> bool {
     let as_double = text.parse::<f64>().map(|double| format!("{double:e}")).unwrap_or_default();
     text.parse::<i64>().is_ok() || text.parse::<u64>().is_ok() || Spelling::parse(&as_double) == Spelling::parse(text)
 }

@@ -7,7 +7,7 @@ const MAX_WRITTEN_ZEROS: i64 = 24;
 
 /// A decimal with all its digits: `0.<digits> * 10^magnitude`.
 #[derive(Clone, Copy, Debug)]
-pub struct Spelling<'a> {
+pub(crate) struct Spelling<'a> {
     /// Never set for zero.
     pub is_negative: bool,
     /// The significant digits on each side of the written point. Together they neither start nor end with a zero.
@@ -18,7 +18,7 @@ pub struct Spelling<'a> {
 
 impl<'a> Spelling<'a> {
     /// Reads a JSON number, and also `+5`, `.5` and `5.`. `None` for other text, or an exponent beyond 32 bits.
-    pub fn parse(text: &'a str) -> Option<Self> {
+    pub(crate) fn parse(text: &'a str) -> Option<Self> {
         let is_negative = text.starts_with('-');
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (digits, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
@@ -44,16 +44,16 @@ impl<'a> Spelling<'a> {
     }
 
     /// Each significant digit, from 0 to 9. Zero has none.
-    pub fn digits(self) -> impl Iterator<Item = u8> + use<'a> {
+    pub(crate) fn digits(self) -> impl Iterator<Item = u8> + use<'a> {
         self.whole.bytes().chain(self.fraction.bytes()).map(|byte| byte - b'0')
     }
 
-    pub fn digit_count(self) -> usize {
+    pub(crate) fn digit_count(self) -> usize {
         self.whole.len() + self.fraction.len()
     }
 
     /// The value times `10^places` without its sign, rounded up. `None` if that does not fit.
-    pub fn scaled_up(self, places: u32) -> Option<u128> {
+    pub(crate) fn scaled_up(self, places: u32) -> Option<u128> {
         let kept = usize::try_from(i64::from(self.magnitude) + i64::from(places)).unwrap_or(0);
         if self.digit_count() == 0 {
             return Some(0);

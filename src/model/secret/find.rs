@@ -51,12 +51,12 @@ const SHAPES: [&str; 14] = [
 #[expect(clippy::expect_used, reason = "the patterns are constant, and the tests compile them")]
 static SHAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new_many(&SHAPES).expect("the patterns are valid"));
 
-pub fn is_api_key(text: &str) -> bool {
+pub(crate) fn is_api_key(text: &str) -> bool {
     let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     text.strip_prefix(API_KEY_PREFIX).is_some_and(|it| it.len() == API_KEY_RANDOM_BYTES && it.bytes().all(is_base64))
 }
 
-pub fn by_shape(text: &str) -> Vec<Range<usize>> {
+pub(crate) fn by_shape(text: &str) -> Vec<Range<usize>> {
     let mut places = Vec::new();
     for found in SHAPE.captures_iter(text) {
         let Some(place) = found.get_group(1).map(|group| group.range()) else { continue };
@@ -69,7 +69,7 @@ pub fn by_shape(text: &str) -> Vec<Range<usize>> {
     places
 }
 
-pub fn in_text(text: &str) -> Vec<Range<usize>> {
+pub(crate) fn in_text(text: &str) -> Vec<Range<usize>> {
     if text.is_empty() {
         return Vec::new();
     }
@@ -77,7 +77,7 @@ pub fn in_text(text: &str) -> Vec<Range<usize>> {
 }
 
 /// The places in each word.
-pub fn in_command(command: &[String]) -> Vec<Vec<Range<usize>>> {
+pub(crate) fn in_command(command: &[String]) -> Vec<Vec<Range<usize>>> {
     let (mut places, mut previous) = (Vec::new(), "");
     for word in command {
         let follows_flag = previous.starts_with('-') && previous.chars().all(is_name_character);
@@ -219,14 +219,14 @@ fn is_placeholder(value: &str) -> bool {
 }
 
 /// Base64 can start with a `/` too, but no folder at the root has a name that looks like it.
-pub fn is_path(value: &str) -> bool {
+pub(crate) fn is_path(value: &str) -> bool {
     let is_folder = |name: &str| !name.bytes().skip(1).any(|it| it.is_ascii_uppercase() || it == b'+');
     let is_absolute = value.strip_prefix('/').and_then(|it| it.split('/').next()).is_some_and(is_folder);
     is_absolute || ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
 }
 
 /// Generated text changes between letters and digits more often than a name such as `oauth2-proxy` does.
-pub fn looks_random(value: &str) -> bool {
+pub(crate) fn looks_random(value: &str) -> bool {
     let characters = value.bytes().filter(u8::is_ascii_alphanumeric);
     let pairs = characters.clone().zip(characters.skip(1));
     let is_change = |(first, second): &(u8, u8)| {
@@ -239,7 +239,7 @@ pub fn looks_random(value: &str) -> bool {
 const MAX_WORD_BYTES: usize = 19;
 
 /// Whether `text` is the name of an environment variable, and not the value that a shell put in its place.
-pub fn is_variable_name(text: &str) -> bool {
+pub(crate) fn is_variable_name(text: &str) -> bool {
     let is_word = |word: &str| {
         word.bytes().all(|it| it.is_ascii_alphanumeric()) && !(word.len() > MAX_WORD_BYTES && looks_random(word))
     };

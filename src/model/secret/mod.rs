@@ -6,31 +6,30 @@
 
 mod find;
 mod names;
-pub mod reference;
+pub(crate) mod reference;
 
 use std::{ops::Range, path::Path};
 
-pub use self::find::is_variable_name;
 use super::{Report, report::Placed};
 
 /// Stands for a secret that is not shown. It is a reference too, so that an export fits another server.
-pub const REDACTED: &str = "${REDACTED}";
+pub(crate) const REDACTED: &str = "${REDACTED}";
 /// Stands for a secret in a message.
 const NOT_SHOWN: &str = "(a secret, not shown)";
 const MAX_EXTENSION_BYTES: usize = 8;
 
 /// Whether a URL, or any other single text, spells out a secret.
-pub fn is_in(text: &str) -> bool {
+pub(crate) fn is_in(text: &str) -> bool {
     !find::in_text(text).is_empty()
 }
 
 /// Each secret that `text` spells out.
-pub fn all_in(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn all_in(text: &str) -> impl Iterator<Item = &str> {
     find::in_text(text).into_iter().filter_map(|place| text.get(place))
 }
 
 /// Whether the whole of `text` is the secret of one of Remit's API keys.
-pub fn is_api_key(text: &str) -> bool {
+pub(crate) fn is_api_key(text: &str) -> bool {
     find::is_api_key(text.trim())
 }
 
@@ -44,23 +43,23 @@ fn replace(text: &str, places: Vec<Range<usize>>, stand_in: &str) -> String {
 }
 
 /// A URL as callers may see it.
-pub fn redact(text: &str) -> String {
+pub(crate) fn redact(text: &str) -> String {
     replace(text, find::in_text(text), REDACTED)
 }
 
 /// A command as callers may see it.
-pub fn redact_command(command: &[String]) -> Vec<String> {
+pub(crate) fn redact_command(command: &[String]) -> Vec<String> {
     command.iter().zip(find::in_command(command)).map(|(word, places)| replace(word, places, REDACTED)).collect()
 }
 
 /// A message without the tokens and the URLs' passwords that it may have quoted. Prose is left as it is.
-pub fn hide_in_message(message: &str) -> String {
+pub(crate) fn hide_in_message(message: &str) -> String {
     replace(message, find::by_shape(message), NOT_SHOWN)
 }
 
 /// What a message may call a file that should hold a secret. People put the secret itself in the place of the path,
 /// and a password can look like anything, so only what is plainly a path is shown.
-pub fn file_in_message(path: &Path) -> String {
+pub(crate) fn file_in_message(path: &Path) -> String {
     let is_extension = |text: &str| text.len() <= MAX_EXTENSION_BYTES && text.bytes().all(|it| it.is_ascii_lowercase());
     let has_extension = path.extension().and_then(|it| it.to_str()).is_some_and(is_extension);
     let text = path.display().to_string();
@@ -75,7 +74,7 @@ pub fn file_in_message(path: &Path) -> String {
 /// Checks the URL that a write gives for `field`. `stored` is the one that it replaces, or empty.
 ///
 /// A write may repeat the stored URL, as it is or as it is shown, and then changes nothing.
-pub fn check_url(field: &str, url: &mut String, stored: &str, report: &mut Report) {
+pub(crate) fn check_url(field: &str, url: &mut String, stored: &str, report: &mut Report) {
     if url.is_empty() {
         return;
     }
@@ -91,7 +90,7 @@ pub fn check_url(field: &str, url: &mut String, stored: &str, report: &mut Repor
 }
 
 /// As [`check_url`], for a command and its arguments.
-pub fn check_command(field: &str, command: &mut Vec<String>, stored: &[String], report: &mut Report) {
+pub(crate) fn check_command(field: &str, command: &mut Vec<String>, stored: &[String], report: &mut Report) {
     let shown = redact_command(stored);
     if command == stored || *command == shown {
         stored.clone_into(command);

@@ -29,7 +29,7 @@ const HARMLESS_STARTS: [&str; 15] = [
     "with", "without",
 ];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Secrecy {
+pub(crate) enum Secrecy {
     Secret,
     /// It depends on how the value looks.
     Unsure,
@@ -49,7 +49,7 @@ fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(Into::into).collect()
 }
 
-pub fn secrecy(name: &str) -> Secrecy {
+pub(crate) fn secrecy(name: &str) -> Secrecy {
     let words = words(name);
     let (Some(first), Some(last)) = (words.first(), words.last()) else { return Secrecy::Harmless };
     let joined = words.concat();

@@ -41,7 +41,7 @@ fn parts(mut text: &str) -> Vec<Part<'_>> {
 }
 
 /// The variables that `text` refers to.
-pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn names_in(text: &str) -> impl Iterator<Item = &str> {
     parts(text).into_iter().filter_map(|part| match part {
         Part::Variable(name) => Some(name),
         Part::Text(_) => None,
@@ -49,7 +49,7 @@ pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `text` with each reference replaced by its value, as it is.
-pub fn expand<E>(text: &str, mut value_of: impl FnMut(&str) -> Result<String, E>) -> Result<String, E> {
+pub(crate) fn expand<E>(text: &str, mut value_of: impl FnMut(&str) -> Result<String, E>) -> Result<String, E> {
     let mut expanded = String::new();
     for part in parts(text) {
         match part {
@@ -60,12 +60,12 @@ pub fn expand<E>(text: &str, mut value_of: impl FnMut(&str) -> Result<String, E>
     Ok(expanded)
 }
 
-pub fn is_remits_own(name: &str) -> bool {
+pub(crate) fn is_remits_own(name: &str) -> bool {
     name.starts_with(OWN_PREFIX)
 }
 
 /// Whether an MCP server may be given this variable. The fault does not quote what may be a value.
-pub fn check_name(name: &str) -> Result<(), String> {
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
     if !is_variable_name(name) {
         Err("must be only the name of an environment variable, such as GITHUB_TOKEN, and never its value".into())
     } else if is_remits_own(name) {

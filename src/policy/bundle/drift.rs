@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A bundle's version of an entry.
-pub struct Written<T> {
+pub(crate) struct Written<T> {
     /// In the spelling in which it would be stored, and portable. `None` if it has a fault, which staging reports.
     pub settled: Option<T>,
     /// The parts that the file gives.
@@ -29,14 +29,14 @@ pub struct Written<T> {
 
 impl<T: Entry> Written<T> {
     /// `entry` as the file has it, and as `Managed::prepare` has left it.
-    pub fn new(entry: &T, prepared: Option<&T>, layout: &Layout, transaction: &Transaction<'_>) -> Self {
+    pub(crate) fn new(entry: &T, prepared: Option<&T>, layout: &Layout, transaction: &Transaction<'_>) -> Self {
         let settled = prepared.map(|prepared| prepared.portable(&transaction.draft));
         let settled_parts = settled.as_ref().map(|settled| layout.cut(settled)).unwrap_or_default();
         Self { settled, given: layout.cut(&entry.portable(&transaction.draft)), settled_parts }
     }
 
     /// The same without staging the entry.
-    pub fn tried(entry: &T, live: Option<&T>, layout: &Layout, transaction: &mut Transaction<'_>) -> Self {
+    pub(crate) fn tried(entry: &T, live: Option<&T>, layout: &Layout, transaction: &mut Transaction<'_>) -> Self {
         // Preparing a new MCP server adds its capability, so a trial must not.
         let prepared = (live.is_some() || T::KIND != Kind::McpServer).then(|| prepared(entry, live, transaction));
         Self::new(entry, prepared.flatten().as_ref(), layout, transaction)
@@ -49,7 +49,7 @@ impl<T: Entry> Written<T> {
     }
 
     /// Sorted.
-    pub fn digests(&self) -> Vec<Digest> {
+    pub(crate) fn digests(&self) -> Vec<Digest> {
         let mut digests: Vec<_> = self.given.names().filter_map(|name| self.digest(name)).collect();
         // A member is its own name, so one that is respelled, such as a host in capitals, has another.
         let respelled =
@@ -79,7 +79,7 @@ fn prepared<T: Entry>(entry: &T, live: Option<&T>, transaction: &mut Transaction
 }
 
 /// The rest of the same apply.
-pub struct Surroundings<'a> {
+pub(crate) struct Surroundings<'a> {
     pub listed: &'a Keys,
     /// What this apply deletes.
     pub going: &'a Keys,
@@ -102,7 +102,7 @@ enum Fate {
     Undecided,
 }
 
-pub struct Merged<T> {
+pub(crate) struct Merged<T> {
     /// The entry to store, if that is not the bundle's version.
     pub entry: Option<T>,
     /// Each change that stands, as the rest of a sentence about the entry.
@@ -113,7 +113,7 @@ pub struct Merged<T> {
     pub has_no_destination_left: bool,
 }
 
-pub struct Merge<'a, T> {
+pub(crate) struct Merge<'a, T> {
     pub written: &'a Written<T>,
     pub earlier: Earlier<'a>,
     /// Portable.
@@ -122,7 +122,7 @@ pub struct Merge<'a, T> {
 }
 
 impl<T: Entry> Merge<'_, T> {
-    pub fn run(&self, layout: &Layout, transaction: &Transaction<'_>) -> Option<Merged<T>> {
+    pub(crate) fn run(&self, layout: &Layout, transaction: &Transaction<'_>) -> Option<Merged<T>> {
         let mut wanted = self.written.settled.clone()?;
         wanted.forget(self.around.absent);
         if wanted == *self.live {

@@ -14,34 +14,35 @@ use crate::{
 };
 
 /// The kinds that a bundle holds.
-pub const KINDS: [Kind; 6] = [Kind::Agent, Kind::Capability, Kind::Limit, Kind::McpServer, Kind::Rule, Kind::Tool];
+pub(crate) const KINDS: [Kind; 6] =
+    [Kind::Agent, Kind::Capability, Kind::Limit, Kind::McpServer, Kind::Rule, Kind::Tool];
 
 /// `agent "support"`, for a message.
-pub fn named(kind: Kind, key: &str) -> String {
+pub(crate) fn named(kind: Kind, key: &str) -> String {
     format!("{} {}", kind.name().replace("mcp_", "MCP "), quoted(key))
 }
 
 /// Some entries, of any kinds.
 #[derive(Default)]
-pub struct Keys([HashSet<String>; Kind::ALL.len()]);
+pub(crate) struct Keys([HashSet<String>; Kind::ALL.len()]);
 
 impl Keys {
-    pub fn insert(&mut self, kind: Kind, key: &str) -> bool {
+    pub(crate) fn insert(&mut self, kind: Kind, key: &str) -> bool {
         self.0.get_mut(kind as usize).is_some_and(|keys| keys.insert(key.to_owned()))
     }
 
-    pub fn has(&self, kind: Kind, key: &str) -> bool {
+    pub(crate) fn has(&self, kind: Kind, key: &str) -> bool {
         self.0.get(kind as usize).is_some_and(|keys| keys.contains(key))
     }
 
     /// Whether this tool is among them, or its MCP server is.
-    pub fn has_tool_or_its_server(&self, key: &str) -> bool {
+    pub(crate) fn has_tool_or_its_server(&self, key: &str) -> bool {
         self.has(Kind::Tool, key) || mcp::split_key(key).is_some_and(|(server, _)| self.has(Kind::McpServer, server))
     }
 }
 
 /// Turns the ids that a registry made into the names that a file uses.
-pub trait Names {
+pub(crate) trait Names {
     fn server_name<'a>(&'a self, id: &str) -> Option<&'a str>;
     fn tool_key<'a>(&'a self, key_or_id: &'a str) -> &'a str;
 
@@ -62,7 +63,7 @@ impl Names for Snapshot {
     }
 }
 
-pub trait Entry: Managed {
+pub(crate) trait Entry: Managed {
     /// The bundle's list that holds this kind.
     const LIST: &'static str;
 

@@ -22,7 +22,7 @@ const NAMED_IN_REFUSAL: usize = 20;
 
 /// Whether a key may change what is remembered of an entry. That decides what a later apply deletes or restores, so
 /// it takes a scope that writes the kind.
-pub fn may_keep_record(actor: &ApiKey, kind: Kind) -> bool {
+pub(crate) fn may_keep_record(actor: &ApiKey, kind: Kind) -> bool {
     let writers = match kind {
         Kind::Agent => pb::Agent::WRITERS,
         _ if !actor.agents.is_empty() => &[],
@@ -38,7 +38,7 @@ pub fn may_keep_record(actor: &ApiKey, kind: Kind) -> bool {
 
 /// What one apply deletes.
 #[derive(Default)]
-pub struct Going {
+pub(crate) struct Going {
     pub keys: Keys,
     in_order: Vec<(Kind, String)>,
 }
@@ -50,12 +50,12 @@ impl Going {
         }
     }
 
-    pub fn of(&self, kind: Kind) -> Vec<&str> {
+    pub(crate) fn of(&self, kind: Kind) -> Vec<&str> {
         self.in_order.iter().filter(|(it, _)| *it == kind).map(|(_, key)| key.as_str()).collect()
     }
 
     /// Deletes all but the capabilities, which must wait until it is known what needs them.
-    pub fn delete(&self, transaction: &mut Transaction<'_>) {
+    pub(crate) fn delete(&self, transaction: &mut Transaction<'_>) {
         self.delete_each::<pb::Limit>(transaction);
         exceptions::take_out_of_lifts(&self.of(Kind::Rule), transaction);
         self.delete_each::<pb::Rule>(transaction);
@@ -145,7 +145,7 @@ impl Leaver {
 
 /// Works out what has left the bundle, brings the records up to date, and returns what is to be deleted.
 /// Adds to `said` each entry that it deletes, or leaves in force.
-pub fn settle(
+pub(crate) fn settle(
     transaction: &mut Transaction<'_>,
     listed: &Keys,
     options: &Options,
@@ -258,7 +258,7 @@ fn naming(advice: String, leavers: &[Leaver]) -> Error {
 
 /// Deletes those of these capabilities that nothing needs. Naming one in a grant, a tool or a dependency is a way to
 /// list it.
-pub fn delete_unneeded(candidates: &[&str], transaction: &mut Transaction<'_>) {
+pub(crate) fn delete_unneeded(candidates: &[&str], transaction: &mut Transaction<'_>) {
     if candidates.is_empty() {
         return;
     }
@@ -278,7 +278,7 @@ pub fn delete_unneeded(candidates: &[&str], transaction: &mut Transaction<'_>) {
 }
 
 /// A capability that something still names cannot go. What it brought with it does, as a grant that left would.
-pub fn drop_dependencies(ids: &[&str], transaction: &mut Transaction<'_>) {
+pub(crate) fn drop_dependencies(ids: &[&str], transaction: &mut Transaction<'_>) {
     for id in ids {
         if let Some(entry) = transaction.draft.records.get::<pb::Capability>(id) {
             transaction.stage(pb::Capability { dependencies: Vec::new(), ..entry });

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// What one apply knows as it goes through a bundle's lists.
-pub struct Staging<'a> {
+pub(crate) struct Staging<'a> {
     pub options: &'a Options,
     pub listed: &'a Keys,
     pub going: &'a Keys,
@@ -29,14 +29,14 @@ pub struct Staging<'a> {
 }
 
 /// One of a bundle's lists as staged, each entry with its place in the list.
-pub struct Staged<T>(Vec<(usize, T)>);
+pub(crate) struct Staged<T>(Vec<(usize, T)>);
 
 impl<T: Entry> Staged<T> {
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(_, entry)| entry.key())
     }
 
-    pub fn link(&self, transaction: &mut Transaction<'_>) {
+    pub(crate) fn link(&self, transaction: &mut Transaction<'_>) {
         for (index, entry) in &self.0 {
             transaction.item(T::LIST, *index, |transaction| {
                 if !transaction.draft.has(T::KIND, entry.key()) {
@@ -51,12 +51,12 @@ impl<T: Entry> Staged<T> {
 }
 
 impl<'a> Staging<'a> {
-    pub fn new(options: &'a Options, listed: &'a Keys, going: &'a Keys) -> Self {
+    pub(crate) fn new(options: &'a Options, listed: &'a Keys, going: &'a Keys) -> Self {
         let (absent, deleted_capabilities, drift, adopted) = Default::default();
         Self { options, listed, going, absent, deleted_capabilities, drift, adopted }
     }
 
-    pub fn stage<T: Entry>(&mut self, entries: Vec<T>, transaction: &mut Transaction<'_>) -> Staged<T> {
+    pub(crate) fn stage<T: Entry>(&mut self, entries: Vec<T>, transaction: &mut Transaction<'_>) -> Staged<T> {
         let layout = Layout::of::<T>();
         // First, since an entry may name a later one of the same list.
         for entry in &entries {
@@ -187,7 +187,7 @@ struct Existing<'a, T> {
     layout: &'a Layout,
 }
 
-pub fn was_deleted(kind: Kind, key: &str) -> String {
+pub(crate) fn was_deleted(kind: Kind, key: &str) -> String {
     format!("The {} was deleted.", named(kind, key))
 }
 
@@ -199,7 +199,7 @@ fn adoption(kind: Kind, key: &str, owner: &str) -> String {
 }
 
 /// Makes `bundle` the owner of these entries as it has them, and changes none of them.
-pub fn claim<T: Entry>(entries: &[T], bundle: &str, transaction: &mut Transaction<'_>) {
+pub(crate) fn claim<T: Entry>(entries: &[T], bundle: &str, transaction: &mut Transaction<'_>) {
     let layout = Layout::of::<T>();
     for entry in entries.iter().filter(|entry| entry.can_be_owned()) {
         let live = transaction.base.records.get::<T>(entry.key());

@@ -23,10 +23,10 @@ struct Overlap {
 }
 
 /// By owner. The empty name stands for the entries from before there were owners.
-pub struct Overlaps(BTreeMap<String, Overlap>);
+pub(crate) struct Overlaps(BTreeMap<String, Overlap>);
 
 impl Overlaps {
-    pub fn of(snapshot: &Snapshot, listed: &Keys) -> Self {
+    pub(crate) fn of(snapshot: &Snapshot, listed: &Keys) -> Self {
         let mut overlaps = BTreeMap::<String, Overlap>::new();
         for record in snapshot.records.all::<pb::Ownership>() {
             let Some((kind, key)) = entry_in(&record.id) else { continue };
@@ -46,7 +46,7 @@ impl Overlaps {
 
     /// Why this seems not to be the bundle that went by its name before, if so. One file of a folder, or another
     /// team's folder of the same name, would otherwise seem to have dropped all the rest.
-    pub fn why_another_bundle(&self, snapshot: &Snapshot, options: &Options) -> Option<String> {
+    pub(crate) fn why_another_bundle(&self, snapshot: &Snapshot, options: &Options) -> Option<String> {
         let (bundle, source) = (options.owner.as_ref()?, options.source.as_ref()?);
         let before = ownership::origin(snapshot, bundle)?.path;
         if before == source.path {
@@ -69,7 +69,7 @@ impl Overlaps {
 
     /// A renamed file, or the start-up bundle's file given to `remit apply`, owns nothing, so nothing can leave it.
     /// This names what its author may believe to be gone.
-    pub fn warn_of_what_stays(&self, bundle: &str, transaction: &mut Transaction<'_>) {
+    pub(crate) fn warn_of_what_stays(&self, bundle: &str, transaction: &mut Transaction<'_>) {
         for (owner, Overlap { listed, unlisted }) in self.0.iter().filter(|(owner, _)| *owner != bundle) {
             let is_much_alike = *listed >= unlisted.len();
             let why = match owner.as_str() {
@@ -108,7 +108,7 @@ impl Overlaps {
 }
 
 /// Remembers where the bundle came from, in a write that changes something anyway.
-pub fn note_source(transaction: &mut Transaction<'_>, options: &Options) {
+pub(crate) fn note_source(transaction: &mut Transaction<'_>, options: &Options) {
     let (Some(bundle), Some(source)) = (&options.owner, &options.source) else { return };
     let before = ownership::origin(transaction.base, bundle);
     let is_within = before.is_some_and(|before| Path::new(&source.path).starts_with(before.path));

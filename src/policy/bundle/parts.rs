@@ -58,43 +58,43 @@ impl std::fmt::Display for PartName {
 }
 
 /// 32 bits for a part's name, then 32 for its value.
-pub type Digest = u64;
+pub(crate) type Digest = u64;
 
 /// Stands for there being no part of this name. No value has this digest.
-pub fn digest_of_absence(name: u32) -> Digest {
+pub(crate) fn digest_of_absence(name: u32) -> Digest {
     u64::from(name) << 32
 }
 
-pub fn name_in(digest: Digest) -> u32 {
+pub(crate) fn name_in(digest: Digest) -> u32 {
     (digest >> 32) as u32
 }
 
-pub fn digest(name: &PartName, value: &[u8]) -> Digest {
+pub(crate) fn digest(name: &PartName, value: &[u8]) -> Digest {
     digest_of_absence(name.digest()) | u64::from((xxh3_64(value) as u32).max(1))
 }
 
 /// One entry's parts, in their order.
 #[derive(Default)]
-pub struct Parts {
+pub(crate) struct Parts {
     parts: Vec<(PartName, Vec<u8>)>,
     positions: HashMap<PartName, usize>,
 }
 
 impl Parts {
-    pub fn get(&self, name: &PartName) -> Option<&[u8]> {
+    pub(crate) fn get(&self, name: &PartName) -> Option<&[u8]> {
         self.parts.get(*self.positions.get(name)?).map(|(_, value)| value.as_slice())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&PartName, &[u8])> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&PartName, &[u8])> {
         self.parts.iter().map(|(name, value)| (name, value.as_slice()))
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &PartName> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &PartName> {
         self.parts.iter().map(|(name, _)| name)
     }
 
     /// Sorted.
-    pub fn digests(&self) -> Vec<Digest> {
+    pub(crate) fn digests(&self) -> Vec<Digest> {
         let mut digests: Vec<_> = self.iter().map(|(name, value)| digest(name, value)).collect();
         digests.sort_unstable();
         digests
@@ -111,10 +111,10 @@ impl Parts {
 }
 
 /// How the entries of one kind are cut up, by field number.
-pub struct Layout(HashMap<u32, (Name, Cut)>);
+pub(crate) struct Layout(HashMap<u32, (Name, Cut)>);
 
 impl Layout {
-    pub fn of<T: Stored>() -> Self {
+    pub(crate) fn of<T: Stored>() -> Self {
         let message = schema::descriptor::<T>();
         let fields = message.fields().map(|field| {
             let cut = match (field.name(), field.kind().as_message()) {
@@ -136,7 +136,7 @@ impl Layout {
         Self(fields.collect())
     }
 
-    pub fn cut<T: Stored>(&self, entry: &T) -> Parts {
+    pub(crate) fn cut<T: Stored>(&self, entry: &T) -> Parts {
         let mut parts = Parts::default();
         for field in fields(&entry.encode_to_vec()) {
             let Some((name, cut)) = self.0.get(&field.number) else { continue };
@@ -160,7 +160,7 @@ impl Layout {
 }
 
 /// The entry that has these parts.
-pub fn join<'a, T: Stored>(values: impl Iterator<Item = &'a [u8]>) -> Option<T> {
+pub(crate) fn join<'a, T: Stored>(values: impl Iterator<Item = &'a [u8]>) -> Option<T> {
     T::decode(values.collect::<Vec<_>>().concat().as_slice()).ok()
 }
 

@@ -38,7 +38,7 @@ impl Managed for pb::ApiKey {
     }
 }
 
-pub fn new_secret() -> String {
+pub(crate) fn new_secret() -> String {
     format!("remit_{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()))
 }
 
@@ -48,7 +48,7 @@ pub fn create(transaction: &mut Transaction<'_>, request: pb::ApiKeyRequest) -> 
     Ok(pb::ApiKeyReply { secret, ..key.reply() })
 }
 
-pub fn create_with_secret(transaction: &mut Transaction<'_>, key: pb::ApiKey, secret: &str) -> pb::ApiKey {
+pub(crate) fn create_with_secret(transaction: &mut Transaction<'_>, key: pb::ApiKey, secret: &str) -> pb::ApiKey {
     let id = ids::generate(ids::API_KEY, transaction.now);
     transaction.save(pb::ApiKey { id, secret_sha256: hash_secret(secret.as_bytes()).into(), ..key })
 }

@@ -51,19 +51,19 @@ fn refuse_read_only(id: &str, transaction: &mut Transaction<'_>) {
     }
 }
 
-pub fn is_read_only(id: &str) -> bool {
+pub(crate) fn is_read_only(id: &str) -> bool {
     builtins::is_builtin(id) || id.starts_with(CAPABILITY_PREFIX)
 }
 
 /// Turns `mcp:<name>` into `mcp:<id>`, which a later server of the same name will not share.
-pub fn spell_out(id: &mut String, snapshot: &Snapshot) {
+pub(crate) fn spell_out(id: &mut String, snapshot: &Snapshot) {
     if id.starts_with(CAPABILITY_PREFIX) {
         *id = snapshot.capability_id(id).to_owned();
     }
 }
 
 /// Refuses a cycle through any of these entries. One walk covers them all.
-pub fn refuse_cycle<'a>(ids: impl Iterator<Item = &'a str>, place: &str, transaction: &mut Transaction<'_>) {
+pub(crate) fn refuse_cycle<'a>(ids: impl Iterator<Item = &'a str>, place: &str, transaction: &mut Transaction<'_>) {
     let Snapshot { catalog, symbols, .. } = &transaction.draft;
     if let Err(cycle) = catalog.resolve(ids.filter_map(|id| symbols.find(id))) {
         let path: Vec<_> = cycle.iter().take(50).map(|symbol| symbols.name(*symbol)).collect();
@@ -72,7 +72,7 @@ pub fn refuse_cycle<'a>(ids: impl Iterator<Item = &'a str>, place: &str, transac
 }
 
 /// Adds an id that the catalog lacks, as low risk, and says so.
-pub fn ensure(place: &str, id: &str, transaction: &mut Transaction<'_>) {
+pub(crate) fn ensure(place: &str, id: &str, transaction: &mut Transaction<'_>) {
     let draft = &transaction.draft;
     match draft.symbols.find(id).and_then(|symbol| draft.catalog.get(symbol)) {
         Some(entry) if entry.deprecated => {
@@ -101,7 +101,7 @@ fn warn_of_name(place: &str, id: &str, transaction: &mut Transaction<'_>) {
 }
 
 /// Something that needs this capability. The tallies spare a scan when nothing does.
-pub fn user_of(id: &str, snapshot: &Snapshot) -> Option<String> {
+pub(crate) fn user_of(id: &str, snapshot: &Snapshot) -> Option<String> {
     let symbol = snapshot.symbols.find(id)?;
     if let Some(dependent) = snapshot.catalog.dependents(symbol).next() {
         return Some(format!("the capability {}", quoted(snapshot.symbols.name(dependent))));

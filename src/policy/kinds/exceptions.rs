@@ -19,13 +19,13 @@ const MAX_SUGGESTED_BYTES: usize = 2000;
 /// Each suggestion reads every rule, and only so many faults are reported.
 const MAX_SUGGESTIONS: usize = 20;
 
-pub fn is_exception(rule: &pb::Rule) -> bool {
+pub(crate) fn is_exception(rule: &pb::Rule) -> bool {
     rule.then.as_ref().is_some_and(|then| then.decision() == Decision::Allow)
 }
 
 /// The enabled restrictions that come after `exception` in order of priority. Before exceptions named what they lift,
 /// these are what it lifted.
-pub fn outranked_by<'r>(exception: &pb::Rule, rules: impl Iterator<Item = &'r pb::Rule>) -> Vec<String> {
+pub(crate) fn outranked_by<'r>(exception: &pb::Rule, rules: impl Iterator<Item = &'r pb::Rule>) -> Vec<String> {
     let rank = Rank::of(exception);
     let outranked = rules.filter(|rule| !is_exception(rule) && rule.enabled != Some(false) && Rank::of(rule) > rank);
     let mut ids: Vec<_> = outranked.map(|rule| rule.id.clone()).collect();
@@ -33,7 +33,7 @@ pub fn outranked_by<'r>(exception: &pb::Rule, rules: impl Iterator<Item = &'r pb
     ids
 }
 
-pub fn check_lifts(rule: &pb::Rule, transaction: &mut Transaction<'_>) {
+pub(crate) fn check_lifts(rule: &pb::Rule, transaction: &mut Transaction<'_>) {
     let before = transaction.base.records.get::<pb::Rule>(&rule.id);
     if !is_exception(rule) {
         if !rule.lifts.is_empty() {
@@ -80,7 +80,7 @@ fn suggestion(exception: &pb::Rule, snapshot: &Snapshot) -> String {
 }
 
 /// For restrictions that go away.
-pub fn take_out_of_lifts(ids: &[&str], transaction: &mut Transaction<'_>) {
+pub(crate) fn take_out_of_lifts(ids: &[&str], transaction: &mut Transaction<'_>) {
     let gone: HashSet<_> = ids.iter().copied().collect();
     for exception_id in transaction.draft.exceptions_naming(ids) {
         if let Some(mut exception) = transaction.draft.records.get::<pb::Rule>(&exception_id) {

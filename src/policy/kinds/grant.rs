@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Spells out ids, and drops empty configs and exact repeats.
-pub fn prepare(grants: &mut Vec<pb::Grant>, snapshot: &Snapshot) {
+pub(crate) fn prepare(grants: &mut Vec<pb::Grant>, snapshot: &Snapshot) {
     let mut seen = HashMap::default();
     grants.retain_mut(|grant| {
         capability::spell_out(&mut grant.r#ref, snapshot);
@@ -19,7 +19,7 @@ pub fn prepare(grants: &mut Vec<pb::Grant>, snapshot: &Snapshot) {
     });
 }
 
-pub fn link(grants: &[pb::Grant], transaction: &mut Transaction<'_>) {
+pub(crate) fn link(grants: &[pb::Grant], transaction: &mut Transaction<'_>) {
     for (index, grant) in grants.iter().enumerate() {
         transaction.item("capabilities", index, |transaction| capability::ensure("", &grant.r#ref, transaction));
     }

@@ -74,7 +74,7 @@ impl Managed for pb::McpServer {
 }
 
 /// Checks the URL, the command and the variables, which together say how `remit mcp` reaches the server.
-pub fn check_launch(server: &mut pb::McpServer, existing: Option<&pb::McpServer>, report: &mut Report) {
+pub(crate) fn check_launch(server: &mut pb::McpServer, existing: Option<&pb::McpServer>, report: &mut Report) {
     secret::check_url("url", &mut server.url, existing.map_or("", |it| &it.url), report);
     secret::check_command("command", &mut server.command, existing.map_or(&[], |it| &it.command), report);
     dedup(&mut server.env);
@@ -132,7 +132,7 @@ fn catalog_entry(server: &pb::McpServer) -> pb::Capability {
 }
 
 /// Sorted, and with its facilities.
-pub fn tool_keys(snapshot: &Snapshot, server: &str) -> Vec<String> {
+pub(crate) fn tool_keys(snapshot: &Snapshot, server: &str) -> Vec<String> {
     let mut keys: Vec<_> =
         snapshot.tools().filter(|tool| tool.mcp_server == server).map(|it| it.key.to_string()).collect();
     keys.sort_unstable();

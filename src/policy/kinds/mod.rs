@@ -1,20 +1,20 @@
 //! What is particular to each kind of stored thing. The operations themselves are in `entries`.
 
-pub mod agent;
-pub mod api_key;
-pub mod capability;
-pub mod delegation;
-pub mod exceptions;
+pub(crate) mod agent;
+pub(crate) mod api_key;
+pub(crate) mod capability;
+pub(crate) mod delegation;
+pub(crate) mod exceptions;
 mod grant;
-pub mod mcp_server;
-pub mod rule;
-pub mod session;
-pub mod tool;
+pub(crate) mod mcp_server;
+pub(crate) mod rule;
+pub(crate) mod session;
+pub(crate) mod tool;
 
 use prost_types::Timestamp;
 
 use super::transaction::Transaction;
-pub use super::{
+pub(crate) use super::{
     api::{Api, Reply},
     transaction::Managed,
 };

@@ -44,7 +44,7 @@ impl Managed for pb::Limit {
 
 /// Holds a new or changed condition to the limits. One that is too large is taken away, so that the write, which now
 /// fails, does not go on to compile it.
-pub fn check_condition(
+pub(crate) fn check_condition(
     place: &str,
     condition: &mut Option<pb::Condition>,
     stored: Option<&pb::Condition>,
@@ -65,7 +65,7 @@ pub fn check_condition(
 }
 
 /// Checked on writing and not on loading, so that lowering the limit never locks a store.
-pub fn check_depth(place: &str, when: Option<&pb::Condition>, transaction: &mut Transaction<'_>) {
+pub(crate) fn check_depth(place: &str, when: Option<&pb::Condition>, transaction: &mut Transaction<'_>) {
     let (depth, limit) = (when.map_or(0, condition::depth), transaction.draft.settings.max_condition_depth);
     if depth > limit {
         transaction.report.error(place, format!("is nested {depth} deep; the limit is {limit}"));

@@ -49,7 +49,7 @@ impl Managed for pb::Session {
 
 /// Names the live sessions of an agent that hold any of these capabilities themselves, and so keep them when the agent
 /// loses them.
-pub fn warn_of_holders(place: &str, agent_id: &str, capabilities: &[Symbol], transaction: &mut Transaction<'_>) {
+pub(crate) fn warn_of_holders(place: &str, agent_id: &str, capabilities: &[Symbol], transaction: &mut Transaction<'_>) {
     let (draft, now) = (&transaction.draft, transaction.now);
     let sessions = live(draft, agent_id, now);
     for &capability in capabilities {
@@ -73,7 +73,7 @@ pub fn warn_of_holders(place: &str, agent_id: &str, capabilities: &[Symbol], tra
 }
 
 /// The sessions of one agent that have not expired.
-pub fn live<'s>(snapshot: &'s Snapshot, agent_id: &str, now: Millis) -> Vec<&'s Session> {
+pub(crate) fn live<'s>(snapshot: &'s Snapshot, agent_id: &str, now: Millis) -> Vec<&'s Session> {
     let owned = snapshot.records.owned_by(agent_id);
     owned.iter().filter_map(|(_, key)| snapshot.session(key)).filter(|session| session.expires > now).collect()
 }

@@ -179,7 +179,7 @@ fn prepare_mcp(tool: &mut pb::Tool, transaction: &mut Transaction<'_>) {
 }
 
 /// Takes these tools from every agent, so that a tool made again under the same key inherits nothing.
-pub fn revoke_everywhere(keys: &[&str], transaction: &mut Transaction<'_>) {
+pub(crate) fn revoke_everywhere(keys: &[&str], transaction: &mut Transaction<'_>) {
     let draft = &transaction.draft;
     let symbols = keys.iter().filter_map(|key| draft.symbols.find(key));
     let symbols: HashSet<_> = symbols.filter(|symbol| draft.authorized.count(*symbol) > 0).collect();

@@ -27,7 +27,7 @@ use crate::{
 
 /// What a condition is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub(crate) enum Role {
     /// A BLOCK or REQUIRE_APPROVAL rule.
     Restriction,
     Limit,
@@ -38,14 +38,14 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub(crate) enum Standing {
     /// It is being written, so a fault refuses it.
     New,
     /// It was accepted before and stays in force, so a fault only warns.
     Stored,
 }
 
-pub struct Checker<'a> {
+pub(crate) struct Checker<'a> {
     pub known: Known<'a>,
     pub role: Role,
     pub standing: Standing,
@@ -69,7 +69,7 @@ struct Part<'c> {
 impl<'a> Checker<'a> {
     /// Checks `when`, which was written as `node` and applies to `tools`. Returns the ways in which it can be true,
     /// if those are known and there are any.
-    pub fn condition<'c>(
+    pub(crate) fn condition<'c>(
         &mut self,
         when: &'c Condition,
         node: Option<&pb::Condition>,
@@ -96,14 +96,14 @@ impl<'a> Checker<'a> {
     }
 
     /// A field in a limit's `per`.
-    pub fn per(&mut self, field: &Field) {
+    pub(crate) fn per(&mut self, field: &Field) {
         if let Some(finding) = self.clock("per", field).or_else(|| names::check_label("per", field, self.known)) {
             self.tell(finding, Lean::Widens);
         }
     }
 
     /// A mistake in an exception that only makes it lift less is its author's loss, and nobody's risk.
-    pub fn tell(&mut self, Finding { severity, key, message }: Finding, lean: Lean) {
+    pub(crate) fn tell(&mut self, Finding { severity, key, message }: Finding, lean: Lean) {
         let is_harmless = self.role == Role::Exception && lean == Lean::Narrows;
         match (severity, self.standing) {
             (Severity::Fault, Standing::New) if !is_harmless => self.report.error(key, message),

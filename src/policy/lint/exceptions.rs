@@ -10,7 +10,7 @@ use crate::{
 const MAX_NAMED: usize = 5;
 
 /// Says so if an exception lifts `restriction` whenever that is true, which it is in `cases`.
-pub fn always_hidden(restriction: &Rule, cases: &Cases<'_>, known: Known<'_>) -> Option<String> {
+pub(crate) fn always_hidden(restriction: &Rule, cases: &Cases<'_>, known: Known<'_>) -> Option<String> {
     let hiding = known.exceptions_to(restriction).filter(|exception| cases.imply(&exception.when));
     let exception = hiding.min_by_key(|exception| &exception.rank)?;
     Some(format!(
@@ -21,7 +21,7 @@ pub fn always_hidden(restriction: &Rule, cases: &Cases<'_>, known: Known<'_>) ->
 }
 
 /// The same, said of the exception.
-pub fn always_hides(exception: &Rule, snapshot: &Snapshot) -> Vec<String> {
+pub(crate) fn always_hides(exception: &Rule, snapshot: &Snapshot) -> Vec<String> {
     let is_hidden =
         |rule: &&Rule| Cases::of(&rule.when, snapshot).is_some_and(|it| !it.is_empty() && it.imply(&exception.when));
     let hidden = lifted(exception, snapshot).filter(is_hidden).map(|rule| quoted(&rule.rank.id));
@@ -29,7 +29,7 @@ pub fn always_hides(exception: &Rule, snapshot: &Snapshot) -> Vec<String> {
 }
 
 /// Names the restrictions in `lifts` that are false whenever `exception` is true, which it is in `cases`.
-pub fn never_met(exception: &Rule, cases: &Cases<'_>, snapshot: &Snapshot) -> Option<String> {
+pub(crate) fn never_met(exception: &Rule, cases: &Cases<'_>, snapshot: &Snapshot) -> Option<String> {
     let unmet: Vec<_> = lifted(exception, snapshot).filter(|rule| cases.force(&rule.when, Truth::False)).collect();
     let named: Vec<_> = unmet.iter().take(MAX_NAMED).map(|rule| quoted(&rule.rank.id)).collect();
     let more = if unmet.len() > MAX_NAMED { format!(" and {} more", unmet.len() - MAX_NAMED) } else { String::new() };

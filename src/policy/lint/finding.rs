@@ -9,7 +9,7 @@ use crate::model::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Severity {
+pub(crate) enum Severity {
     /// It cannot do what it reads as doing, so a write is refused.
     Fault,
     /// It may be meant, so a write only warns.
@@ -17,7 +17,7 @@ pub enum Severity {
 }
 
 #[derive(Debug)]
-pub struct Finding {
+pub(crate) struct Finding {
     pub severity: Severity,
     /// The key to blame, such as `value`.
     pub key: &'static str,
@@ -26,24 +26,24 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn fault(key: &'static str, message: String) -> Self {
+    pub(crate) fn fault(key: &'static str, message: String) -> Self {
         Self { severity: Severity::Fault, key, message }
     }
 
-    pub fn doubt(key: &'static str, message: String) -> Self {
+    pub(crate) fn doubt(key: &'static str, message: String) -> Self {
         Self { severity: Severity::Doubt, key, message }
     }
 }
 
 /// Which way access moves when a condition is true less often than its author thinks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lean {
+pub(crate) enum Lean {
     Widens,
     Narrows,
 }
 
 impl Lean {
-    pub fn reversed(self) -> Self {
+    pub(crate) fn reversed(self) -> Self {
         match self {
             Self::Widens => Self::Narrows,
             Self::Narrows => Self::Widens,
@@ -52,7 +52,7 @@ impl Lean {
 }
 
 /// One test, as compiled and as its author wrote it.
-pub struct Site<'a> {
+pub(crate) struct Site<'a> {
     pub test: &'a Test,
     pub node: &'a pb::Condition,
     pub operator: Operator,
@@ -63,7 +63,7 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn new(test: &'a Test, node: &'a pb::Condition, if_false: Lean) -> Option<Self> {
+    pub(crate) fn new(test: &'a Test, node: &'a pb::Condition, if_false: Lean) -> Option<Self> {
         let (operator, _) = Operator::parse(&node.operator).ok()?;
         let value = json::either("value", node.value.as_ref().map(json::from_proto), &node.value_json).ok()?;
         let members = match value {
@@ -75,12 +75,12 @@ impl<'a> Site<'a> {
     }
 
     /// What follows from its value matching less than it seems to.
-    pub fn if_missed(&self) -> Lean {
+    pub(crate) fn if_missed(&self) -> Lean {
         if self.test.negated { self.if_false.reversed() } else { self.if_false }
     }
 
     /// The name of another operator, negated if this test is.
-    pub fn spell(&self, operator: &str) -> String {
+    pub(crate) fn spell(&self, operator: &str) -> String {
         if self.test.negated { format!("not_{operator}") } else { operator.to_owned() }
     }
 }

@@ -29,7 +29,7 @@ const SAMPLE: usize = 256;
 
 /// A kind of name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Space<'a> {
+pub(crate) enum Space<'a> {
     Tool,
     Capability,
     McpServer,
@@ -48,7 +48,7 @@ pub enum Space<'a> {
 
 impl<'a> Space<'a> {
     /// What the values of `field` are names of.
-    pub fn of(field: &'a Field) -> Option<Self> {
+    pub(crate) fn of(field: &'a Field) -> Option<Self> {
         Some(match field {
             Field::Text(TextField::ToolKey) => Self::Tool,
             Field::Text(TextField::Capability) => Self::Capability,
@@ -112,7 +112,7 @@ impl Index {
 }
 
 /// For `mcp_files__write_file`: `write_file` and `files__write_file`.
-pub fn short_forms(key: &str) -> Vec<&str> {
+pub(crate) fn short_forms(key: &str) -> Vec<&str> {
     match (mcp::split_key(key), key.split_once('_')) {
         (Some((_, Member::Tool(name))), Some((_, with_server))) => vec![name, with_server],
         _ => Vec::new(),
@@ -142,14 +142,14 @@ pub struct Memo {
 
 /// The registry as the author of a write may know it.
 #[derive(Clone, Copy)]
-pub struct Known<'a> {
+pub(crate) struct Known<'a> {
     pub snapshot: &'a Snapshot,
     pub author: &'a ApiKey,
     pub memo: &'a Memo,
 }
 
 impl<'a> Known<'a> {
-    pub fn has(self, space: Space<'_>, name: &str) -> bool {
+    pub(crate) fn has(self, space: Space<'_>, name: &str) -> bool {
         match space {
             Space::Tool => self.snapshot.has(Kind::Tool, name),
             Space::Capability => self.snapshot.has(Kind::Capability, name),
@@ -175,12 +175,12 @@ impl<'a> Known<'a> {
         }
     }
 
-    pub fn is_empty(self, space: Space<'_>) -> bool {
+    pub(crate) fn is_empty(self, space: Space<'_>) -> bool {
         self.names(space).is_none_or(|names| names.all.is_empty())
     }
 
     /// The names that `name` may be a slip for, in order.
-    pub fn near(self, space: Space<'_>, name: &str) -> Vec<&'a str> {
+    pub(crate) fn near(self, space: Space<'_>, name: &str) -> Vec<&'a str> {
         let Some(names) = self.names(space) else { return Vec::new() };
         let index = names.index.get_or_init(|| Index::new(space, &names.all));
         let is_abbreviated = matches!(space, Space::Workspace | Space::Environment | Space::LabelKey | Space::Label(_));
@@ -194,7 +194,7 @@ impl<'a> Known<'a> {
     }
 
     /// A name that `wanted` accepts. Once the write has tried [`MAX_TRIED`] names, there is none.
-    pub fn find(self, space: Space<'_>, wanted: impl Fn(&str) -> bool) -> Option<&'a str> {
+    pub(crate) fn find(self, space: Space<'_>, wanted: impl Fn(&str) -> bool) -> Option<&'a str> {
         for name in &self.names(space)?.all {
             if self.is_spent() {
                 break;
@@ -207,17 +207,17 @@ impl<'a> Known<'a> {
         None
     }
 
-    pub fn is_spent(self) -> bool {
+    pub(crate) fn is_spent(self) -> bool {
         self.memo.tried.get() >= MAX_TRIED
     }
 
     /// By name or id.
-    pub fn agent(self, name_or_id: &str) -> Option<&'a Agent> {
+    pub(crate) fn agent(self, name_or_id: &str) -> Option<&'a Agent> {
         self.snapshot.agent(name_or_id).filter(|agent| self.author.covers(&agent.id))
     }
 
     /// The exceptions in force that lift `restriction`.
-    pub fn exceptions_to(self, restriction: &Rule) -> impl Iterator<Item = &'a Rule> + use<'a> {
+    pub(crate) fn exceptions_to(self, restriction: &Rule) -> impl Iterator<Item = &'a Rule> + use<'a> {
         let by_restriction = self.memo.exceptions.get_or_init(|| {
             let mut by_restriction = HashMap::<Name, Vec<Name>>::default();
             for exception in self.snapshot.rules.iter() {

@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// The key of a label that `field` reads. `key` is where the field was written.
-pub fn check_label(key: &'static str, field: &Field, known: Known<'_>) -> Option<Finding> {
+pub(crate) fn check_label(key: &'static str, field: &Field, known: Known<'_>) -> Option<Finding> {
     let Field::Text(TextField::Label(label)) = field else { return None };
     if known.has(Space::LabelKey, label) {
         return None;
@@ -49,7 +49,7 @@ fn field_for_label(label: &str, known: Known<'_>) -> Option<Field> {
 }
 
 /// One name that `eq` or `in` compares with, or that a list is to contain. `report` only limits the hints.
-pub fn check_whole(
+pub(crate) fn check_whole(
     site: &Site<'_>,
     space: Space<'_>,
     name: &str,
@@ -141,7 +141,7 @@ fn mistaken_for(space: Space<'_>, name: &str, known: Known<'_>) -> Option<String
 }
 
 /// A prefix, suffix, part or pattern that fits no registered name, though it would if it were read more loosely.
-pub fn check_partial(site: &Site<'_>, space: Space<'_>, text: &str, known: Known<'_>) -> Option<Finding> {
+pub(crate) fn check_partial(site: &Site<'_>, space: Space<'_>, text: &str, known: Known<'_>) -> Option<Finding> {
     let fits = |test: &Test, name: &str| logic::result(test, Seen::Text(name)) == (!test.negated).into();
     if known.find(space, |name| fits(site.test, name)).is_some() || known.is_spent() || known.is_empty(space) {
         return None;

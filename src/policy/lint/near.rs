@@ -13,10 +13,10 @@ use crate::model::text::fold;
 
 /// A name as its words, in one letter case: `sendEmail_v2` is `send`, `email`, `v`, `2`.
 #[derive(Debug)]
-pub struct Words(Vec<String>);
+pub(crate) struct Words(Vec<String>);
 
 impl Words {
-    pub fn of(name: &str) -> Self {
+    pub(crate) fn of(name: &str) -> Self {
         let mut words: Vec<String> = Vec::new();
         let mut previous = None::<char>;
         for character in name.nfkc() {
@@ -37,7 +37,7 @@ impl Words {
         Self(words.iter().map(|word| fold(word).into_owned()).collect())
     }
 
-    pub fn is_near(&self, other: &Self) -> bool {
+    pub(crate) fn is_near(&self, other: &Self) -> bool {
         let (own, others) = (&self.0, &other.0);
         if own.concat() == others.concat() {
             return own.iter().filter(|it| is_number(it)).eq(others.iter().filter(|it| is_number(it)));
@@ -53,7 +53,7 @@ impl Words {
     }
 
     /// `prod` and `production`, either way round.
-    pub fn is_abbreviation(&self, other: &Self) -> bool {
+    pub(crate) fn is_abbreviation(&self, other: &Self) -> bool {
         match (self.0.as_slice(), other.0.as_slice()) {
             ([a], [b]) => a.len().min(b.len()) >= 3 && !is_number(a) && (a.starts_with(b) || b.starts_with(a)),
             _ => false,
@@ -62,7 +62,7 @@ impl Words {
 
     /// Two names that are near, or of which one abbreviates the other, share one of these. So a search of 50,000
     /// names compares only a few.
-    pub fn keys(&self) -> Vec<u64> {
+    pub(crate) fn keys(&self) -> Vec<u64> {
         let hasher = FixedState::default();
         let mut keys = vec![hasher.hash_one(self.0.concat())];
         if let [a, b] = self.0.as_slice() {

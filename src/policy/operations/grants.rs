@@ -15,7 +15,7 @@ fn agent_to_change(transaction: &Transaction<'_>, agent: &str, if_version: Optio
     Ok(agent)
 }
 
-pub fn grant(transaction: &mut Transaction<'_>, request: pb::GrantRequest) -> Result<pb::AgentReply> {
+pub(crate) fn grant(transaction: &mut Transaction<'_>, request: pb::GrantRequest) -> Result<pb::AgentReply> {
     let mut agent = agent_to_change(transaction, &request.agent, request.if_version)?;
     let grant = request.capability.filter(|grant| !grant.r#ref.is_empty());
     let grant = grant.ok_or_else(|| Error::invalid("capability.ref", "is required"))?;
@@ -28,7 +28,10 @@ pub fn grant(transaction: &mut Transaction<'_>, request: pb::GrantRequest) -> Re
     Ok(transaction.save(agent).reply())
 }
 
-pub fn revoke(transaction: &mut Transaction<'_>, request: pb::RevokeCapabilityRequest) -> Result<pb::AgentReply> {
+pub(crate) fn revoke(
+    transaction: &mut Transaction<'_>,
+    request: pb::RevokeCapabilityRequest,
+) -> Result<pb::AgentReply> {
     let mut agent = agent_to_change(transaction, &request.agent, request.if_version)?;
     let id = transaction.find::<pb::Capability>("capability", &request.capability)?.id;
     let was_granted = agent.capabilities.iter().any(|grant| grant.r#ref == id);
@@ -51,11 +54,17 @@ pub fn revoke(transaction: &mut Transaction<'_>, request: pb::RevokeCapabilityRe
     Ok(agent.reply())
 }
 
-pub fn authorize_tool(transaction: &mut Transaction<'_>, request: pb::AuthorizationRequest) -> Result<pb::WriteReply> {
+pub(crate) fn authorize_tool(
+    transaction: &mut Transaction<'_>,
+    request: pb::AuthorizationRequest,
+) -> Result<pb::WriteReply> {
     edit_tools(transaction, &request, Vec::push)
 }
 
-pub fn revoke_tool(transaction: &mut Transaction<'_>, request: pb::AuthorizationRequest) -> Result<pb::WriteReply> {
+pub(crate) fn revoke_tool(
+    transaction: &mut Transaction<'_>,
+    request: pb::AuthorizationRequest,
+) -> Result<pb::WriteReply> {
     edit_tools(transaction, &request, |tools, key| tools.retain(|tool| *tool != key))
 }
 
@@ -75,14 +84,14 @@ fn edit_tools(
 }
 
 /// Keeps the config of a grant that is there already.
-pub fn add_if_missing(grants: &mut Vec<pb::Grant>, id: String) {
+pub(crate) fn add_if_missing(grants: &mut Vec<pb::Grant>, id: String) {
     if !grants.iter().any(|grant| grant.r#ref == id) {
         grants.push(pb::Grant { r#ref: id, ..Default::default() });
     }
 }
 
 /// Whether an agent gets as far as the rules with a tool, by itself or in one of its live sessions.
-pub fn can_call(snapshot: &Snapshot, agent: &str, tool: &str, now: Millis) -> bool {
+pub(crate) fn can_call(snapshot: &Snapshot, agent: &str, tool: &str, now: Millis) -> bool {
     let Some((agent, tool)) = snapshot.agent(agent).zip(snapshot.tool(tool)) else { return false };
     let can_in = |session_id: &str| {
         let call = Call { session_id, ..Call::default() };

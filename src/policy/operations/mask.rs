@@ -10,7 +10,7 @@ use crate::model::{
 };
 
 /// `existing` with the masked fields of `values`. With no mask, those are the fields that `values` sets.
-pub fn merge<T: Stored>(existing: &T, values: &T, mask: Option<&FieldMask>) -> Result<T> {
+pub(crate) fn merge<T: Stored>(existing: &T, values: &T, mask: Option<&FieldMask>) -> Result<T> {
     let (mut merged, given) = (schema::to_dynamic(existing)?, schema::to_dynamic(values)?);
     let paths = match mask {
         Some(mask) => mask.paths.clone(),
@@ -67,7 +67,7 @@ fn paths_of_whole(stored: &DynamicMessage, given: &DynamicMessage) -> Result<Vec
 
 /// The mask for the JSON body of a PATCH of a `message`: each field that the body gives. A map is merged key by key,
 /// and a key whose value is null is removed, so this takes such keys out of `body`.
-pub fn patch_paths(message: &MessageDescriptor, body: &mut serde_json::Map<String, Json>) -> Vec<String> {
+pub(crate) fn patch_paths(message: &MessageDescriptor, body: &mut serde_json::Map<String, Json>) -> Vec<String> {
     let mut paths = Vec::new();
     for (name, value) in body {
         let is_map = schema::field_named(message, name).is_ok_and(|field| field.is_map());

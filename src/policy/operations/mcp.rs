@@ -29,7 +29,10 @@ fn name_on_server(key: &str) -> Option<&str> {
     if let (_, Member::Tool(name)) = mcp::split_key(key)? { Some(name) } else { None }
 }
 
-pub fn sync(transaction: &mut Transaction<'_>, request: pb::SyncMcpToolsRequest) -> Result<pb::SyncMcpToolsReply> {
+pub(crate) fn sync(
+    transaction: &mut Transaction<'_>,
+    request: pb::SyncMcpToolsRequest,
+) -> Result<pb::SyncMcpToolsReply> {
     let server: pb::McpServer = match request.create {
         Some(server) => {
             let request = pb::McpServerRequest { mcp_server: Some(server), ..Default::default() };
@@ -108,7 +111,7 @@ fn schema_in(definition: &str) -> Option<prost_types::Struct> {
     schema.as_object().map(json::to_struct)
 }
 
-pub fn approve(
+pub(crate) fn approve(
     transaction: &mut Transaction<'_>,
     request: pb::ApproveMcpToolsRequest,
 ) -> Result<pb::ApproveMcpToolsReply> {

@@ -1,8 +1,8 @@
 //! The writes that callers ask for, other than applying a bundle.
 
 pub mod entries;
-pub mod grants;
-pub mod mask;
-pub mod mcp;
-pub mod signing;
-pub mod upgrade;
+pub(crate) mod grants;
+pub(crate) mod mask;
+pub(crate) mod mcp;
+pub(crate) mod signing;
+pub(crate) mod upgrade;

@@ -15,7 +15,10 @@ use crate::{
 };
 
 /// Makes the next key the current one. The replaced key stays published until its passports have run out.
-pub fn rotate(transaction: &mut Transaction<'_>, request: pb::RotateSigningKeyRequest) -> Result<pb::WriteReply> {
+pub(crate) fn rotate(
+    transaction: &mut Transaction<'_>,
+    request: pb::RotateSigningKeyRequest,
+) -> Result<pb::WriteReply> {
     if request.revoke_passports {
         // The next key goes too: whoever has read the current one has read both.
         for key in transaction.base.records.all::<pb::SigningKey>() {
@@ -32,7 +35,7 @@ pub fn rotate(transaction: &mut Transaction<'_>, request: pb::RotateSigningKeyRe
 }
 
 /// Sees to it that there is a current key and a next one.
-pub fn add_missing_keys(transaction: &mut Transaction<'_>) {
+pub(crate) fn add_missing_keys(transaction: &mut Transaction<'_>) {
     if transaction.draft.signers.current().is_none() {
         add_key(transaction);
     }

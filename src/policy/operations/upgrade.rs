@@ -15,17 +15,17 @@ use crate::{
 
 const RECEIPT: &str = "format 2";
 
-pub fn is_done(snapshot: &Snapshot) -> bool {
+pub(crate) fn is_done(snapshot: &Snapshot) -> bool {
     snapshot.records.get::<pb::Receipt>(RECEIPT).is_some()
 }
 
 /// The first revision in format 2.
-pub fn upgraded_at(snapshot: &Snapshot) -> u64 {
+pub(crate) fn upgraded_at(snapshot: &Snapshot) -> u64 {
     snapshot.records.get::<pb::Receipt>(RECEIPT).map_or(0, |receipt| receipt.version)
 }
 
 /// Does nothing the second time. A new store's first write runs it too, to say that there is nothing to upgrade.
-pub fn run(transaction: &mut Transaction<'_>) {
+pub(crate) fn run(transaction: &mut Transaction<'_>) {
     if is_done(transaction.base) {
         return;
     }
@@ -47,7 +47,7 @@ pub fn run(transaction: &mut Transaction<'_>) {
 }
 
 /// Given all the rules of a policy in format 1, has each exception name the restrictions that it outranks.
-pub fn name_what_is_lifted(rules: &mut [pb::Rule]) {
+pub(crate) fn name_what_is_lifted(rules: &mut [pb::Rule]) {
     let lifted = |rule: &pb::Rule| if is_exception(rule) { outranked_by(rule, rules.iter()) } else { Vec::new() };
     let lists: Vec<_> = rules.iter().map(lifted).collect();
     for (rule, lifts) in rules.iter_mut().zip(lists) {

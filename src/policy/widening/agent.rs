@@ -17,7 +17,7 @@ use crate::{
     policy::change::{Sort, Widening},
 };
 
-pub fn compare(review: &Review<'_>, sides: Sides<pb::Agent>, ways: &mut Ways) {
+pub(crate) fn compare(review: &Review<'_>, sides: Sides<pb::Agent>, ways: &mut Ways) {
     match sides {
         // Its sessions and delegations go with it, and a namesake inherits nothing.
         (_, None) => {}

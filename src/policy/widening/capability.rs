@@ -13,7 +13,7 @@ use crate::{
     policy::in_use,
 };
 
-pub fn compare(review: &Review<'_>, sides: Sides<pb::Capability>, ways: &mut Ways) {
+pub(crate) fn compare(review: &Review<'_>, sides: Sides<pb::Capability>, ways: &mut Ways) {
     match sides {
         // Nothing held or required it before. Whatever does now has changed, and is examined itself.
         (None, _) => {}

@@ -9,12 +9,12 @@ use crate::{
 };
 
 /// Whether `after` permits nothing that `before` did not. Only true permits.
-pub fn permits_no_more(before: &Condition, after: &Condition, snapshot: &Snapshot) -> bool {
+pub(crate) fn permits_no_more(before: &Condition, after: &Condition, snapshot: &Snapshot) -> bool {
     is_same(before, after) || Cases::of(after, snapshot).is_some_and(|cases| cases.imply(before))
 }
 
 /// Whether `after` stops all that `before` did. Unknown stops a call too, so only false lets one through.
-pub fn stops_no_less(before: &Condition, after: &Condition, snapshot: &Snapshot) -> bool {
+pub(crate) fn stops_no_less(before: &Condition, after: &Condition, snapshot: &Snapshot) -> bool {
     is_same(before, after)
         || Cases::in_which(after, false, snapshot).is_some_and(|cases| cases.force(before, Truth::False))
 }

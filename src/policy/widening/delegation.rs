@@ -11,7 +11,7 @@ use crate::{
 
 const SCOPE: Scope = Scope::SessionManage;
 
-pub fn compare(review: &Review<'_>, sides: Sides<pb::Delegation>, ways: &mut Ways) {
+pub(crate) fn compare(review: &Review<'_>, sides: Sides<pb::Delegation>, ways: &mut Ways) {
     match sides {
         // Calls under it are refused from now on, and so are those in a session that is bound to it.
         (_, None) => {}

@@ -19,14 +19,14 @@ use crate::{
 
 /// An agent or a session.
 #[derive(Clone, Copy)]
-pub struct Holder {
+pub(crate) struct Holder {
     /// What it takes to give it a capability.
     pub scope: Scope,
     /// Whether calls can use its grants together with another's, and so outlive one of its configs.
     pub shares_configs: bool,
 }
 
-pub fn compare(review: &Review<'_>, holder: Holder, before: &[pb::Grant], after: &[pb::Grant], ways: &mut Ways) {
+pub(crate) fn compare(review: &Review<'_>, holder: Holder, before: &[pb::Grant], after: &[pb::Grant], ways: &mut Ways) {
     let (held, holds) = (closure(review.base, before), closure(review.draft, after));
     report(review, holder.scope, "gains", only_in(&holds, &held), ways);
 
@@ -41,7 +41,7 @@ pub fn compare(review: &Review<'_>, holder: Holder, before: &[pb::Grant], after:
 }
 
 /// Reports capabilities that are newly within something's reach. `verb` says how, as in "gains".
-pub fn report(review: &Review<'_>, scope: Scope, verb: &str, capabilities: Vec<&Symbol>, ways: &mut Ways) {
+pub(crate) fn report(review: &Review<'_>, scope: Scope, verb: &str, capabilities: Vec<&Symbol>, ways: &mut Ways) {
     let mut plain = Vec::new();
     for &capability in capabilities {
         let id = review.draft.symbols.name(capability);
@@ -66,7 +66,7 @@ pub fn report(review: &Review<'_>, scope: Scope, verb: &str, capabilities: Vec<&
 }
 
 /// Holding less widens under a rule such as "whoever can read secrets may not send mail".
-pub fn report_lost(review: &Review<'_>, scope: Scope, lost: &[&Symbol], ways: &mut Ways) {
+pub(crate) fn report_lost(review: &Review<'_>, scope: Scope, lost: &[&Symbol], ways: &mut Ways) {
     if !lost.is_empty() && review.reads(&Input::FewerCapabilities) {
         let ids: Vec<_> = lost.iter().map(|capability| review.draft.symbols.name(**capability)).collect();
         ways.add(scope, format!("loses {}, and the policy restricts the holders of some capabilities", named(&ids)));

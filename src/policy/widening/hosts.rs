@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The claims through which a request could be allowed, by host without its port, or by workload.
-pub struct Hosts<'a> {
+pub(crate) struct Hosts<'a> {
     snapshot: &'a Snapshot,
     /// Of the tools that are in use.
     routes: HashMap<String, Vec<OpenRoute<'a>>>,
@@ -30,7 +30,7 @@ struct OpenRoute<'a> {
 }
 
 impl<'a> Hosts<'a> {
-    pub fn of(snapshot: &'a Snapshot) -> Self {
+    pub(crate) fn of(snapshot: &'a Snapshot) -> Self {
         let mut hosts = Self { snapshot, routes: HashMap::default(), servers: HashMap::default() };
         for tool in snapshot.tools() {
             if let Some(compiled) = tool.route.as_deref()
@@ -50,7 +50,7 @@ impl<'a> Hosts<'a> {
     }
 
     /// A tool or an MCP server that may now get requests which this route of `tool` took.
-    pub fn heir_of_route(&self, tool: &str, gone: &pb::HttpRoute, compiled: &Route) -> Option<&str> {
+    pub(crate) fn heir_of_route(&self, tool: &str, gone: &pb::HttpRoute, compiled: &Route) -> Option<&str> {
         if is_workload(&gone.host) && self.snapshot.route_hosts.on(&gone.host).next().is_none() {
             return self.any_by_host_header();
         }
@@ -62,7 +62,7 @@ impl<'a> Hosts<'a> {
     }
 
     /// A tool or another MCP server that may now get the requests for this host of `server`.
-    pub fn heir_of_host(&self, server: &str, gone: &str) -> Option<&str> {
+    pub(crate) fn heir_of_host(&self, server: &str, gone: &str) -> Option<&str> {
         let host = without_port(gone);
         let tools = self.routes.get(&host).into_iter().flatten().map(|it| it.tool);
         let servers = self.servers.get(&host).into_iter().flatten().map(String::as_str).filter(|it| *it != server);

@@ -5,7 +5,7 @@ use crate::model::{names::scope::Scope, pb};
 
 const SCOPE: Scope = Scope::KeyManage;
 
-pub fn compare_api_key(sides: Sides<pb::ApiKey>, ways: &mut Ways) {
+pub(crate) fn compare_api_key(sides: Sides<pb::ApiKey>, ways: &mut Ways) {
     let (before, after) = match sides {
         (_, None) => return,
         (None, Some(after)) => return ways.add(SCOPE, format!("is new, and has {}", named(&after.scopes))),
@@ -28,7 +28,7 @@ pub fn compare_api_key(sides: Sides<pb::ApiKey>, ways: &mut Ways) {
     }
 }
 
-pub fn compare_signing_key(sides: Sides<pb::SigningKey>, ways: &mut Ways) {
+pub(crate) fn compare_signing_key(sides: Sides<pb::SigningKey>, ways: &mut Ways) {
     // Remit makes a new one itself and shows it to nobody. Deleting one ends its passports.
     let (Some(before), Some(after)) = sides else { return };
     let pb::SigningKey { id: _, public_key, private_key, created_at: _, expires_at, version: _ } = &before;

@@ -10,7 +10,7 @@ use crate::{
     policy::in_use,
 };
 
-pub fn compare(review: &Review<'_>, sides: Sides<pb::McpServer>, ways: &mut Ways) {
+pub(crate) fn compare(review: &Review<'_>, sides: Sides<pb::McpServer>, ways: &mut Ways) {
     match sides {
         // Its capability and tools are new with it, so nothing held them before.
         (None, _) => {}

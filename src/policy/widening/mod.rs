@@ -22,7 +22,7 @@ mod rule;
 mod session;
 mod tool;
 
-pub use self::reach::reach;
+pub(crate) use self::reach::reach;
 use self::review::{Review, Ways};
 use super::change::{Change, Sort, Widening};
 use crate::{
@@ -34,7 +34,7 @@ use crate::{
 const MAX_IN_REPLY: usize = 200;
 
 /// Fills in each change's `widenings`.
-pub fn examine(base: &Snapshot, draft: &Snapshot, now: Millis, changes: &mut [Change]) {
+pub(crate) fn examine(base: &Snapshot, draft: &Snapshot, now: Millis, changes: &mut [Change]) {
     let review = Review::new(base, draft, now);
     for change in changes {
         let mut ways = Ways::default();
@@ -63,7 +63,7 @@ fn compare(review: &Review<'_>, change: &Change, ways: &mut Ways) {
 }
 
 /// What examined changes widen, for a write's reply.
-pub fn for_reply(changes: &[Change]) -> Vec<String> {
+pub(crate) fn for_reply(changes: &[Change]) -> Vec<String> {
     let total: usize = changes.iter().map(|change| change.widenings.len()).sum();
     let shown = in_order(changes).take(MAX_IN_REPLY);
     let mut sentences: Vec<_> = shown.map(|(change, widening)| change.sentence(widening)).collect();
@@ -74,7 +74,7 @@ pub fn for_reply(changes: &[Change]) -> Vec<String> {
 }
 
 /// What examined changes widen, for a plan, which has [`reach`] beside this.
-pub fn loosened(_base: &Snapshot, _draft: &Snapshot, changes: &[Change]) -> Vec<String> {
+pub(crate) fn loosened(_base: &Snapshot, _draft: &Snapshot, changes: &[Change]) -> Vec<String> {
     let others = in_order(changes).filter(|(_, widening)| widening.sort != Sort::Reach);
     others.map(|(change, widening)| change.sentence(widening)).collect()
 }

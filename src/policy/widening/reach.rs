@@ -17,7 +17,7 @@ pub(super) fn callable_tools<'s>(snapshot: &'s Snapshot, agent: &'s Agent) -> Ve
 }
 
 /// For a plan: the tools that each agent gains, through whichever change. This reads every agent.
-pub fn reach(base: &Snapshot, draft: &Snapshot) -> Vec<pb::Reach> {
+pub(crate) fn reach(base: &Snapshot, draft: &Snapshot) -> Vec<pb::Reach> {
     let mut gains = Vec::new();
     for agent in draft.agents() {
         let before = base.agent(&agent.name).map(|agent| callable_tools(base, agent)).unwrap_or_default();

@@ -15,10 +15,10 @@ use crate::{
 const MAX_NAMED: usize = 20;
 
 /// A thing before and after a change. `None` stands for one that does not exist.
-pub type Sides<T> = (Option<T>, Option<T>);
+pub(crate) type Sides<T> = (Option<T>, Option<T>);
 
 /// One write, under review.
-pub struct Review<'a> {
+pub(crate) struct Review<'a> {
     pub base: &'a Snapshot,
     pub draft: &'a Snapshot,
     pub now: Millis,
@@ -26,17 +26,17 @@ pub struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
-    pub fn new(base: &'a Snapshot, draft: &'a Snapshot, now: Millis) -> Self {
+    pub(crate) fn new(base: &'a Snapshot, draft: &'a Snapshot, now: Millis) -> Self {
         Self { base, draft, now, hosts: OnceCell::new() }
     }
 
     /// Whether a change to `input` can give some call a milder answer.
-    pub fn reads(&self, input: &Input) -> bool {
+    pub(crate) fn reads(&self, input: &Input) -> bool {
         self.base.reads.has(input)
     }
 
     /// Gathered only for a write that takes a route or a host away.
-    pub fn hosts(&self) -> &Hosts<'a> {
+    pub(crate) fn hosts(&self) -> &Hosts<'a> {
         self.hosts.get_or_init(|| Hosts::of(self.draft))
     }
 }
@@ -62,7 +62,7 @@ impl From<Ways> for Vec<Widening> {
 }
 
 /// What `list` has and `other` lacks.
-pub fn only_in<'l, T: Eq + Hash>(list: &'l [T], other: &[T]) -> Vec<&'l T> {
+pub(crate) fn only_in<'l, T: Eq + Hash>(list: &'l [T], other: &[T]) -> Vec<&'l T> {
     if list == other {
         return Vec::new();
     }
@@ -71,7 +71,7 @@ pub fn only_in<'l, T: Eq + Hash>(list: &'l [T], other: &[T]) -> Vec<&'l T> {
 }
 
 /// A list of names, for a sentence.
-pub fn named(names: &[impl AsRef<str>]) -> String {
+pub(crate) fn named(names: &[impl AsRef<str>]) -> String {
     let shown: Vec<_> = names.iter().take(MAX_NAMED).map(|name| quoted(name.as_ref())).collect();
     match names.len().saturating_sub(MAX_NAMED) {
         0 => shown.join(", "),
@@ -80,6 +80,6 @@ pub fn named(names: &[impl AsRef<str>]) -> String {
 }
 
 /// No expiry is the latest of all.
-pub fn is_later(expiry: Option<Timestamp>, other: Option<Timestamp>) -> bool {
+pub(crate) fn is_later(expiry: Option<Timestamp>, other: Option<Timestamp>) -> bool {
     Millis::expiry(expiry) > Millis::expiry(other)
 }

@@ -15,7 +15,7 @@ use crate::model::{
 
 const SCOPE: Scope = Scope::PolicyManage;
 
-pub fn compare_rule(review: &Review<'_>, (before, after): Sides<pb::Rule>, ways: &mut Ways) {
+pub(crate) fn compare_rule(review: &Review<'_>, (before, after): Sides<pb::Rule>, ways: &mut Ways) {
     let Some(pb::Rule {
         id,
         // Compared below, as compiled.
@@ -80,7 +80,7 @@ fn compare_exception(review: &Review<'_>, before: Option<&Rule>, after: &Rule, w
     }
 }
 
-pub fn compare_limit(review: &Review<'_>, (before, _): Sides<pb::Limit>, ways: &mut Ways) {
+pub(crate) fn compare_limit(review: &Review<'_>, (before, _): Sides<pb::Limit>, ways: &mut Ways) {
     let Some(pb::Limit {
         id,
         // Compared below, as compiled.

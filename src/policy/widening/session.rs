@@ -13,7 +13,7 @@ const SCOPE: Scope = Scope::SessionManage;
 /// Without one of its configs, a session's calls fall back on the agent's.
 const HOLDER: Holder = Holder { scope: Scope::AgentManageCapabilities, shares_configs: true };
 
-pub fn compare(review: &Review<'_>, sides: Sides<pb::Session>, ways: &mut Ways) {
+pub(crate) fn compare(review: &Review<'_>, sides: Sides<pb::Session>, ways: &mut Ways) {
     match sides {
         (None, None) => {}
         (None, Some(after)) => {

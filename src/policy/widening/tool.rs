@@ -11,7 +11,7 @@ use crate::{
     policy::in_use,
 };
 
-pub fn compare(review: &Review<'_>, sides: Sides<pb::Tool>, ways: &mut Ways) {
+pub(crate) fn compare(review: &Review<'_>, sides: Sides<pb::Tool>, ways: &mut Ways) {
     match sides {
         // No agent was authorized for it, so its route can only take requests away from tools that allowed them.
         (None, _) => {}

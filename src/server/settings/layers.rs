@@ -21,7 +21,7 @@ const NOT_SETTINGS: [&str; 10] = [
     "delegation_id",
 ];
 
-pub fn parse<T: Setting>(layers: &Config, name: &str) -> Result<T, String> {
+pub(crate) fn parse<T: Setting>(layers: &Config, name: &str) -> Result<T, String> {
     let value = layers.cache.clone().into_table().ok().and_then(|mut table| table.remove(name)).unwrap_or_default();
     let origin = value.origin().map(|origin| format!(" (set in {origin})")).unwrap_or_default();
     let texts = value.clone().try_deserialize::<Vec<String>>().ok().filter(|_| T::KIND.contains(','));
@@ -45,7 +45,7 @@ fn is_service_link(name: &str) -> bool {
 }
 
 impl ServerSettings {
-    pub fn load(flags: &Flags) -> Result<Self> {
+    pub(crate) fn load(flags: &Flags) -> Result<Self> {
         let unreadable = |error: config::ConfigError| {
             let place = flags.config.as_ref().map_or("settings".into(), |path| path.display().to_string());
             // TOML draws the faulty line in its message.

@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use config::Config;
 use jiff::tz::TimeZone;
 
-pub use self::value::{LogFormat, StoreSetting};
+pub(crate) use self::value::{LogFormat, StoreSetting};
 use self::{layers::parse, value::Setting};
 use crate::{
     engine,
@@ -22,12 +22,12 @@ use crate::{
 macro_rules! settings {
     ($($(#[doc = $help:literal])+ $name:ident: $type:ty = $default:literal,)*) => {
         #[derive(Clone, Debug)]
-        pub struct ServerSettings {
+        pub(crate) struct ServerSettings {
             $($(#[doc = $help])+ pub $name: $type,)*
         }
 
         #[derive(Clone, Debug, Default, clap::Args)]
-        pub struct Flags {
+        pub(crate) struct Flags {
             /// A TOML, YAML or JSON file of these settings, with `_` for `-` in their names
             #[arg(long, env = "REMIT_CONFIG", value_name = "FILE")]
             pub config: Option<PathBuf>,
@@ -167,7 +167,7 @@ impl ServerSettings {
     }
 
     /// What matters only to a server that is about to listen.
-    pub fn check_listeners(&self) -> Result<()> {
+    pub(crate) fn check_listeners(&self) -> Result<()> {
         let mut report = Report::default();
         if self.tls_cert.is_some() != self.tls_key.is_some()
             || (self.tls_client_ca.is_some() && self.tls_cert.is_none())
@@ -195,7 +195,7 @@ impl ServerSettings {
         report.result()
     }
 
-    pub fn engine(&self) -> engine::Settings {
+    pub(crate) fn engine(&self) -> engine::Settings {
         engine::Settings {
             time_zone: self.time_zone.clone(),
             max_argument_bytes: self.max_argument_size.0 as usize,
@@ -211,11 +211,11 @@ impl ServerSettings {
     }
 
     /// See [`Limits::max_request_bytes`].
-    pub fn max_request_bytes(&self) -> usize {
+    pub(crate) fn max_request_bytes(&self) -> usize {
         (self.max_argument_size.0 as usize).saturating_mul(4).max(16 << 20)
     }
 
-    pub fn limits(&self) -> Limits {
+    pub(crate) fn limits(&self) -> Limits {
         let max_request_bytes = self.max_request_bytes();
         Limits {
             max_connections: self.max_connections.get(),

@@ -15,13 +15,13 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum LogFormat {
+pub(crate) enum LogFormat {
     Text,
     Json,
 }
 
 /// A type that a setting can have.
-pub trait Setting: Sized {
+pub(crate) trait Setting: Sized {
     const KIND: &'static str;
     /// What the flag means with no value after it, if it may stand alone.
     const BARE: Option<&'static str> = None;
@@ -62,7 +62,7 @@ setting_types! {
 
 /// `None` is sled.
 #[derive(Clone, Debug)]
-pub struct StoreSetting(pub Option<postgres::Target>);
+pub(crate) struct StoreSetting(pub Option<postgres::Target>);
 
 impl Setting for StoreSetting {
     const KIND: &'static str = "STORE";

@@ -1,7 +1,7 @@
 //! Makes the engine's [`State`] durable, and lets calls use it one at a time, in the order that they came.
 
-pub mod local;
-pub mod shared;
+pub(crate) mod local;
+pub(crate) mod shared;
 
 use tokio::sync::oneshot;
 
@@ -44,7 +44,7 @@ pub trait Ledger: Send + Sync {
 }
 
 /// Loads the ledger that `store` holds.
-pub fn open(store: Box<dyn Store>) -> Result<Box<dyn Ledger>> {
+pub(crate) fn open(store: Box<dyn Store>) -> Result<Box<dyn Ledger>> {
     if store.is_shared() { Ok(Box::new(SharedLedger::open(store)?)) } else { Ok(Box::new(LocalLedger::open(store)?)) }
 }
 

@@ -3,13 +3,13 @@
 //! Deciding threads append to a buffer, and one thread writes it out. A record is never dropped: when the
 //! buffer is full, deciding waits, and while the disk refuses it, deciding stops.
 
-pub mod logged;
+pub(crate) mod logged;
 mod open_segment;
 pub mod query;
-pub mod record;
+pub(crate) mod record;
 mod reserve;
 pub mod segment;
-pub mod verify;
+pub(crate) mod verify;
 mod writer;
 
 use std::{
@@ -44,7 +44,7 @@ pub struct Retention {
 }
 
 /// Adds a record's line to what goes to stdout. Stdout is then part of the log: deciding waits for it too.
-pub type Mirror = Box<dyn Fn(&logged::Logged<'_>, &mut Vec<u8>) + Send>;
+pub(crate) type Mirror = Box<dyn Fn(&logged::Logged<'_>, &mut Vec<u8>) + Send>;
 
 #[derive(Default)]
 struct Queue {

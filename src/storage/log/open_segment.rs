@@ -14,7 +14,7 @@ use crate::{model::Result, storage::files};
 
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 
-pub struct OpenSegment {
+pub(crate) struct OpenSegment {
     path: PathBuf,
     file: File,
     /// To the end of its last whole block.
@@ -33,16 +33,16 @@ enum Durability {
 }
 
 impl OpenSegment {
-    pub fn create(path: PathBuf, header: &[u8]) -> Result<Self> {
+    pub(crate) fn create(path: PathBuf, header: &[u8]) -> Result<Self> {
         let file = files::write_private(&path, header)?;
         Ok(Self { path, file, length: header.len() as u64, durability: Durability::Synced, append_failed: false })
     }
 
-    pub fn takes_more(&self, segment_bytes: u64) -> bool {
+    pub(crate) fn takes_more(&self, segment_bytes: u64) -> bool {
         self.length < segment_bytes && !self.append_failed && self.durability != Durability::SyncFailed
     }
 
-    pub fn append(&mut self, block: &[u8]) -> io::Result<()> {
+    pub(crate) fn append(&mut self, block: &[u8]) -> io::Result<()> {
         if self.durability == Durability::Synced {
             self.durability = Durability::UnsyncedSince(Instant::now());
         }
@@ -56,7 +56,7 @@ impl OpenSegment {
         Ok(())
     }
 
-    pub fn is_sync_due(&self) -> bool {
+    pub(crate) fn is_sync_due(&self) -> bool {
         match self.durability {
             Durability::Synced => false,
             Durability::UnsyncedSince(since) => since.elapsed() >= SYNC_EVERY,
@@ -64,7 +64,7 @@ impl OpenSegment {
         }
     }
 
-    pub fn sync(&mut self) -> io::Result<()> {
+    pub(crate) fn sync(&mut self) -> io::Result<()> {
         let result = match self.durability {
             Durability::Synced => Ok(()),
             Durability::UnsyncedSince(_) => self.file.sync_data(),

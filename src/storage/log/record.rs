@@ -14,7 +14,7 @@ use crate::{
 
 // The time is not stored, since the id holds it.
 field_numbers! {
-    pub mod field of "remit.v1.DecisionRecord" {
+    pub(crate) mod field of "remit.v1.DecisionRecord" {
         DECISION_ID = 1,
         ACTOR = 3,
         REQUEST_ID = 4,

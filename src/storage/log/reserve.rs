@@ -16,14 +16,14 @@ enum State {
     Owed,
 }
 
-pub struct Reserve {
+pub(crate) struct Reserve {
     path: PathBuf,
     bytes: usize,
     state: State,
 }
 
 impl Reserve {
-    pub fn hold(path: PathBuf, bytes: usize) -> Self {
+    pub(crate) fn hold(path: PathBuf, bytes: usize) -> Self {
         let is_there = fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() == bytes as u64);
         let mut reserve = Self { path, bytes, state: State::Absent };
         if is_there || reserve.fill().is_ok() {
@@ -33,7 +33,7 @@ impl Reserve {
     }
 
     /// Says whether that freed anything.
-    pub fn give_up(&mut self) -> bool {
+    pub(crate) fn give_up(&mut self) -> bool {
         if self.state != State::Held {
             return false;
         }
@@ -41,7 +41,7 @@ impl Reserve {
         fs::remove_file(&self.path).is_ok()
     }
 
-    pub fn take_back(&mut self) -> Result<()> {
+    pub(crate) fn take_back(&mut self) -> Result<()> {
         if self.state == State::Owed {
             self.fill()?;
             self.state = State::Held;

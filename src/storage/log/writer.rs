@@ -23,7 +23,7 @@ const BLOCK_BYTES: usize = 128 << 10;
 /// More than the fastest decisions come to between two writes.
 const RESERVE_BYTES: u64 = 4 << 20;
 
-pub struct Writer {
+pub(crate) struct Writer {
     dir: PathBuf,
     retention: Retention,
     end: Link,
@@ -38,7 +38,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn open(dir: &Path, retention: Retention, mirror: Option<Mirror>) -> Result<Self> {
+    pub(crate) fn open(dir: &Path, retention: Retention, mirror: Option<Mirror>) -> Result<Self> {
         files::create_private_dir(dir)?;
         let lock = files::lock(&dir.with_extension("lock"))?;
         let last = segment::list(dir)?.last().map(|first| Segment::open(dir, *first)).transpose()?.flatten();
@@ -68,12 +68,12 @@ impl Writer {
         Ok(writer)
     }
 
-    pub fn last_number(&self) -> u64 {
+    pub(crate) fn last_number(&self) -> u64 {
         self.end.number
     }
 
     /// Removes from `entries` all that it could write.
-    pub fn write(&mut self, entries: &mut Entries) -> Result<()> {
+    pub(crate) fn write(&mut self, entries: &mut Entries) -> Result<()> {
         let mut result = self.write_blocks(entries);
         if result.is_err() && self.reserve.give_up() {
             result = self.write_blocks(entries);
@@ -140,12 +140,12 @@ impl Writer {
         Ok(())
     }
 
-    pub fn sync(&mut self) -> Result<()> {
+    pub(crate) fn sync(&mut self) -> Result<()> {
         let synced = self.current.as_mut().map_or(Ok(()), OpenSegment::sync);
         synced.doing(format_args!("sync the decision log in {}", self.dir.display()))
     }
 
-    pub fn sync_if_due(&mut self) -> Result<()> {
+    pub(crate) fn sync_if_due(&mut self) -> Result<()> {
         if self.current.as_ref().is_some_and(OpenSegment::is_sync_due) { self.sync() } else { Ok(()) }
     }
 

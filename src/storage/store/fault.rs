@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub(crate) enum Fault {
     /// The store does not hold all that was acknowledged, or cannot show that it does. Trying again will not help.
     #[error("{0}")]
     Damaged(String),
@@ -21,12 +21,12 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub fn damaged(cause: &str) -> Self {
+    pub(crate) fn damaged(cause: &str) -> Self {
         Self::Damaged(cause.into())
     }
 
     /// For a fault in `action`, such as "read", on the store in `dir`. Damage is of the kind `Conflict`.
-    pub fn explain(self, action: &str, dir: &Path) -> Error {
+    pub(crate) fn explain(self, action: &str, dir: &Path) -> Error {
         let (store, data_dir) = (dir.display(), files::parent(dir).display());
         match self {
             Self::Damaged(cause) => {

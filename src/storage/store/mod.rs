@@ -5,22 +5,22 @@
 //! for a database that replicas share, it is what the others wrote.
 
 mod fault;
-pub mod pair;
-pub mod postgres;
-pub mod sled;
-pub mod witness;
-pub mod witnessed;
+pub(crate) mod pair;
+pub(crate) mod postgres;
+pub(crate) mod sled;
+pub(crate) mod witness;
+pub(crate) mod witnessed;
 
 use std::{ops::RangeInclusive, time::Duration};
 
-pub use self::{fault::Fault, pair::Stores};
+pub use self::pair::Stores;
 use super::format::Hash;
 pub use crate::engine::state::Record;
 use crate::model::Result;
 
 /// The version of the layout of records and events. A store that says it is newer is refused, and an older one
 /// is marked with this by its next commit.
-pub const FORMAT: u32 = 2;
+pub(crate) const FORMAT: u32 = 2;
 
 /// How far a store has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -39,11 +39,11 @@ impl Stores {
 }
 
 /// A directory of format 1 has no witnesses, so what else is in it must show that a store was there.
-pub fn if_registry_is_missing(data_dir: &Path) -> IfMissing {
+pub(crate) fn if_registry_is_missing(data_dir: &Path) -> IfMissing {
     let has_served = [ADMIN_KEY, DECISIONS].iter().any(|name| data_dir.join(name).exists());
     if has_served && SledStore::exists(&data_dir.join(LEDGER)) { IfMissing::Refuse } else { IfMissing::Create }
 }
 
-pub fn if_ledger_is_missing(data_dir: &Path) -> IfMissing {
+pub(crate) fn if_ledger_is_missing(data_dir: &Path) -> IfMissing {
     if SledStore::exists(&data_dir.join(REGISTRY)) { IfMissing::Refuse } else { IfMissing::Create }
 }

@@ -30,7 +30,7 @@ const CHECKSUM_BYTES: usize = 8;
 
 /// How far a store has come. A database that replicas share has only a head.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
+pub(crate) struct Progress {
     pub head: Head,
     /// Random, and the same for the store's whole life.
     pub store_id: u64,
@@ -41,13 +41,13 @@ pub struct Progress {
 
 /// How much of sled's data file is durable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Extent {
+pub(crate) struct Extent {
     /// A position in sled's log, which only grows, although the file's parts are used again.
     pub log_end: u64,
     pub file_bytes: u64,
 }
 
-pub struct Witness {
+pub(crate) struct Witness {
     file: File,
     serial: u64,
     progress: Progress,
@@ -55,7 +55,7 @@ pub struct Witness {
 
 impl Witness {
     /// `None` if there is no such file. This changes nothing.
-    pub fn open(path: &Path) -> Result<Option<Self>, Fault> {
+    pub(crate) fn open(path: &Path) -> Result<Option<Self>, Fault> {
         let file = match File::options().read(true).write(true).open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file?,
@@ -76,17 +76,17 @@ impl Witness {
     }
 
     /// The store must be durable as far as `progress`.
-    pub fn create(path: &Path, progress: Progress) -> Result<Self, Fault> {
+    pub(crate) fn create(path: &Path, progress: Progress) -> Result<Self, Fault> {
         let file = files::write_private(path, &[encode(0, progress), encode(1, progress)].concat())?;
         Ok(Self { file, serial: 1, progress })
     }
 
-    pub fn progress(&self) -> Progress {
+    pub(crate) fn progress(&self) -> Progress {
         self.progress
     }
 
     /// The store must be durable as far as `progress`.
-    pub fn advance(&mut self, progress: Progress) -> io::Result<()> {
+    pub(crate) fn advance(&mut self, progress: Progress) -> io::Result<()> {
         if progress != self.progress {
             let serial = self.serial + 1;
             self.file.write_all_at(&encode(serial, progress), serial % 2 * SLOT_BYTES as u64)?;

@@ -17,7 +17,7 @@ use crate::{
     storage::files,
 };
 
-pub struct Witnessed {
+pub(crate) struct Witnessed {
     store: Box<dyn Store>,
     witness: Mutex<Witness>,
 }
@@ -25,7 +25,7 @@ pub struct Witnessed {
 impl Witnessed {
     /// Fails with a `Conflict` unless `store` still holds the head in the witness at `path`. With no witness there,
     /// the replica is new, and takes the store as it is.
-    pub fn open(store: Box<dyn Store>, path: &Path) -> Result<Self> {
+    pub(crate) fn open(store: Box<dyn Store>, path: &Path) -> Result<Self> {
         let explain = |fault| match fault {
             Fault::Damaged(cause) => refusal(&cause, path),
             Fault::Disk(error) => Error::unavailable(format!("cannot use {}: {error}", path.display())),

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// A hold of this size is paid for by what every call is charged on admission, so it touches no shared counter.
-pub const PREPAID_BYTES: usize = 4 << 10;
+pub(crate) const PREPAID_BYTES: usize = 4 << 10;
 /// An account that holds no more than this may use the room that is held back.
 const MODEST_ACCOUNT_BYTES: usize = 256 << 10;
 /// Larger holds are refused sooner, so that a key's small calls go on while its large ones fill its share.
@@ -64,28 +64,28 @@ struct Pool {
     has_oversized: AtomicBool,
 }
 
-pub struct Budget {
+pub(crate) struct Budget {
     pool: Arc<Pool>,
     keyless: Arc<Account>,
     accounts: Mutex<HashMap<(Name, Rank), Arc<Account>>>,
 }
 
 impl Budget {
-    pub fn new(total: usize) -> Self {
+    pub(crate) fn new(total: usize) -> Self {
         let pool = Arc::new(Pool { total, used: AtomicUsize::new(0), has_oversized: AtomicBool::new(false) });
         Self { keyless: Account::new(&pool, Name::default(), Rank::Keyless), pool, accounts: Mutex::default() }
     }
 
-    pub fn used(&self) -> usize {
+    pub(crate) fn used(&self) -> usize {
         self.pool.used.load(Relaxed)
     }
 
     /// The one account of all callers with no key.
-    pub fn keyless(&self) -> Arc<Account> {
+    pub(crate) fn keyless(&self) -> Arc<Account> {
         self.keyless.clone()
     }
 
-    pub fn account_of(&self, key: &ApiKey) -> Arc<Account> {
+    pub(crate) fn account_of(&self, key: &ApiKey) -> Arc<Account> {
         let (rank, mut accounts) = (Rank::of(key), self.accounts.lock());
         if let Some(account) = accounts.get(&(key.id.clone(), rank)) {
             return account.clone();
@@ -101,7 +101,7 @@ impl Budget {
 }
 
 /// What one key has in flight.
-pub struct Account {
+pub(crate) struct Account {
     pool: Arc<Pool>,
     pub key_id: Name,
     rank: Rank,
@@ -117,7 +117,7 @@ impl Account {
     }
 
     #[inline]
-    pub fn is_of(&self, key: &ApiKey) -> bool {
+    pub(crate) fn is_of(&self, key: &ApiKey) -> bool {
         self.key_id == key.id && self.rank == Rank::of(key)
     }
 
@@ -160,7 +160,7 @@ impl Account {
 
     /// A reply that is counted, as `size` bytes, until the last piece of it has been written or dropped.
     #[inline]
-    pub fn count_reply(self: &Arc<Self>, reply: Bytes, size: usize) -> Result<Bytes, NoRoom> {
+    pub(crate) fn count_reply(self: &Arc<Self>, reply: Bytes, size: usize) -> Result<Bytes, NoRoom> {
         if size <= PREPAID_BYTES {
             return Ok(reply);
         }
@@ -183,13 +183,13 @@ impl AsRef<[u8]> for CountedBytes {
 
 /// Whether a hold may be the one that is kept outside the budget.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Oversize {
+pub(crate) enum Oversize {
     Refused,
     Allowed,
 }
 
 /// Some of an account's bytes, given back when this is dropped.
-pub struct Hold {
+pub(crate) struct Hold {
     account: Arc<Account>,
     oversize: Oversize,
     size: Size,
@@ -203,22 +203,22 @@ enum Size {
 
 impl Hold {
     #[inline]
-    pub fn new(account: Arc<Account>, oversize: Oversize) -> Self {
+    pub(crate) fn new(account: Arc<Account>, oversize: Oversize) -> Self {
         Self { account, oversize, size: Size::Counted(0) }
     }
 
     #[inline]
-    pub fn account(&self) -> &Arc<Account> {
+    pub(crate) fn account(&self) -> &Arc<Account> {
         &self.account
     }
 
     /// An empty hold on the same terms.
-    pub fn another(&self) -> Self {
+    pub(crate) fn another(&self) -> Self {
         Self::new(self.account.clone(), self.oversize)
     }
 
     /// A body that keeps this hold until it ends.
-    pub fn keep_with(self, body: Body) -> Body {
+    pub(crate) fn keep_with(self, body: Body) -> Body {
         // An error is headers alone, and must stay so.
         if http_body::Body::is_end_stream(&body) {
             return body;
@@ -231,7 +231,7 @@ impl Hold {
 
     /// After a refusal the hold is as it was.
     #[inline]
-    pub fn resize(&mut self, bytes: usize) -> Result<(), NoRoom> {
+    pub(crate) fn resize(&mut self, bytes: usize) -> Result<(), NoRoom> {
         let Size::Counted(counted) = self.size else { return Ok(()) };
         let wanted = if bytes <= PREPAID_BYTES { 0 } else { bytes };
         if wanted <= counted {
@@ -256,7 +256,7 @@ impl Hold {
     }
 
     #[inline]
-    pub fn release(&mut self) {
+    pub(crate) fn release(&mut self) {
         match std::mem::replace(&mut self.size, Size::Counted(0)) {
             Size::Counted(bytes) => self.account.give_back(bytes),
             Size::Oversized => self.account.pool.has_oversized.store(false, Relaxed),

@@ -10,23 +10,23 @@ const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
 /// Most calls have none, and cost no reading of the clock.
 #[derive(Clone, Copy)]
-pub struct Deadline(Option<Instant>);
+pub(crate) struct Deadline(Option<Instant>);
 
 impl Deadline {
     #[inline]
-    pub fn of(headers: &HeaderMap) -> Self {
+    pub(crate) fn of(headers: &HeaderMap) -> Self {
         let timeout = headers.get(GRPC_TIMEOUT).and_then(|value| parse(value.to_str().ok()?));
         Self(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
     }
 
     /// Call this before deciding, so that no limit is charged for an answer that nobody will use.
     #[inline]
-    pub fn check(self) -> Result<(), Status> {
+    pub(crate) fn check(self) -> Result<(), Status> {
         if self.0.is_some_and(|deadline| deadline <= Instant::now()) { Err(passed()) } else { Ok(()) }
     }
 
     /// Waits for this deadline, or for the server's own `limit` if that is sooner, and says which has passed.
-    pub async fn expiry(self, limit: Duration) -> Status {
+    pub(crate) async fn expiry(self, limit: Duration) -> Status {
         let own = Instant::now() + limit;
         let callers = self.0.filter(|deadline| *deadline < own);
         tokio::time::sleep_until(callers.unwrap_or(own)).await;

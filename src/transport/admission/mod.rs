@@ -3,11 +3,11 @@
 //! On its headers alone, a request is authenticated, checked for its scope, counted and charged to the [`budget`].
 //! Only then does it get a [`Ticket`], without which a listener cannot read its body.
 
-pub mod budget;
-pub mod deadline;
-pub mod seats;
+pub(crate) mod budget;
+pub(crate) mod deadline;
+pub(crate) mod seats;
 mod terms;
-pub mod weight;
+pub(crate) mod weight;
 
 use std::{
     pin::pin,
@@ -22,7 +22,7 @@ use futures_util::future::{Either, select};
 use http::HeaderMap;
 use tonic::Status;
 
-pub use self::terms::{Access, Terms, Work};
+pub(crate) use self::terms::{Access, Terms, Work};
 use self::{
     budget::{Account, Budget, Hold, Oversize},
     deadline::Deadline,
@@ -45,7 +45,7 @@ const MAX_UNANSWERED_OTHERS: usize = 1024;
 const FREE_PROBES: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub(crate) struct Limits {
     pub max_connections: usize,
     /// Unary decisions, for each key.
     pub max_in_flight: usize,
@@ -57,19 +57,19 @@ pub struct Limits {
     pub max_request_bytes: usize,
 }
 
-pub struct Admission {
+pub(crate) struct Admission {
     pub budget: Budget,
     pub seats: Arc<Seats>,
     limits: Limits,
 }
 
 impl Admission {
-    pub fn new(limits: Limits) -> Self {
+    pub(crate) fn new(limits: Limits) -> Self {
         Self { budget: Budget::new(limits.budget_bytes), seats: Arc::new(Seats::new(limits.max_connections)), limits }
     }
 
     #[inline]
-    pub fn admit(
+    pub(crate) fn admit(
         &self,
         control: &Control,
         seat: &Arc<Seat>,
@@ -164,7 +164,7 @@ fn check_scope(caller: Option<&Caller>, access: Access<'_>) -> Result<()> {
 }
 
 /// What an admitted call is served with.
-pub struct Ticket {
+pub(crate) struct Ticket {
     caller: Option<Caller>,
     pub account: Arc<Account>,
     pub deadline: Deadline,
@@ -177,18 +177,18 @@ pub struct Ticket {
 
 impl Ticket {
     #[inline]
-    pub fn caller(&self) -> Result<&Caller> {
+    pub(crate) fn caller(&self) -> Result<&Caller> {
         self.caller.as_ref().ok_or_else(auth::no_key)
     }
 
     /// An empty hold, for the call's message.
     #[inline]
-    pub fn hold(&self) -> Hold {
+    pub(crate) fn hold(&self) -> Hold {
         Hold::new(self.account.clone(), self.oversize)
     }
 
     /// Makes room for a message that will take `weight` bytes once it is decoded.
-    pub fn make_room(&self, hold: &mut Hold, weight: usize) -> Result<(), Status> {
+    pub(crate) fn make_room(&self, hold: &mut Hold, weight: usize) -> Result<(), Status> {
         if weight > self.max_weight {
             let setting = if self.oversize == Oversize::Allowed { "max_bundle_size" } else { "max_in_flight_size" };
             return Err(Status::out_of_range(format!(
@@ -209,7 +209,7 @@ enum Counted {
 }
 
 /// An admitted call's place among those in flight. Its connection keeps it until the response has been sent.
-pub struct Place {
+pub(crate) struct Place {
     hold: Hold,
     counted: Counted,
     deadline: Deadline,
@@ -219,7 +219,10 @@ pub struct Place {
 
 impl Place {
     /// Waits for the head of the response. A stream is timed and counted only until it opens.
-    pub async fn answer(&mut self, mut serving: impl Future<Output = Result<Response, Status>> + Unpin) -> Response {
+    pub(crate) async fn answer(
+        &mut self,
+        mut serving: impl Future<Output = Result<Response, Status>> + Unpin,
+    ) -> Response {
         // The expiry is polled second, so a call that is answered at once never sets a timer.
         let answer = match select(&mut serving, pin!(self.deadline.expiry(self.timeout))).await {
             Either::Left((answer, _)) => answer,

@@ -61,18 +61,18 @@ impl Seating {
     }
 }
 
-pub struct Seats {
+pub(crate) struct Seats {
     total: usize,
     seating: Mutex<Seating>,
 }
 
 impl Seats {
-    pub fn new(total: usize) -> Self {
+    pub(crate) fn new(total: usize) -> Self {
         Self { total, seating: Mutex::default() }
     }
 
     /// Seats a new connection, which `close` closes. While this waits, later ones queue in the kernel.
-    pub async fn take(self: &Arc<Self>, close: AbortHandle) -> Seat {
+    pub(crate) async fn take(self: &Arc<Self>, close: AbortHandle) -> Seat {
         loop {
             match self.try_take(&close) {
                 Ok(number) => {
@@ -114,7 +114,7 @@ impl Seats {
 }
 
 /// One connection's place, given back when this is dropped.
-pub struct Seat {
+pub(crate) struct Seat {
     seats: Arc<Seats>,
     number: u64,
     /// Of the first valid key that it showed.
@@ -125,13 +125,13 @@ pub struct Seat {
 
 impl Seat {
     #[inline]
-    pub fn has_shown_a_key(&self) -> bool {
+    pub(crate) fn has_shown_a_key(&self) -> bool {
         self.account.get().is_some()
     }
 
     /// The account of a valid key that has come on this connection. Most connections use one key, and take no lock.
     #[inline]
-    pub fn account_of(&self, key: &ApiKey, budget: &Budget) -> Arc<Account> {
+    pub(crate) fn account_of(&self, key: &ApiKey, budget: &Budget) -> Arc<Account> {
         let first = self.account.get_or_init(|| {
             self.seats.promote(self.number, &key.id);
             budget.account_of(key)

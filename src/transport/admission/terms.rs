@@ -4,7 +4,7 @@ use tonic::Status;
 
 use crate::{control::Caller, model::names::scope::Scope, transport::Response};
 
-pub struct Terms<'a> {
+pub(crate) struct Terms<'a> {
     pub access: Access<'a>,
     pub work: Work,
     /// How to say no to this request.

@@ -15,14 +15,14 @@ const JSON_VALUE_BYTES: usize = 96;
 const MAX_DEPTH: usize = 100;
 
 /// It stops counting once it has passed `limit`.
-pub fn of_protobuf(descriptor: &MessageDescriptor, message: &[u8], limit: usize) -> usize {
+pub(crate) fn of_protobuf(descriptor: &MessageDescriptor, message: &[u8], limit: usize) -> usize {
     let mut scale = Scale { weight: 0, limit };
     scale.add_message(descriptor, message, 0);
     scale.weight
 }
 
 /// Each value but the first follows one of these marks. Those inside text are counted too, which errs on the safe side.
-pub fn of_json(text: &[u8]) -> usize {
+pub(crate) fn of_json(text: &[u8]) -> usize {
     let values = text.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
     text.len() + values * JSON_VALUE_BYTES
 }

@@ -13,17 +13,17 @@ use crate::transport::{
 };
 
 /// A request that has passed admission.
-pub struct Admitted {
+pub(crate) struct Admitted {
     pub head: Parts,
     pub body: Body,
     pub ticket: Ticket,
 }
 
 /// It does nothing until it is polled, so a call that has been cancelled by then has no effect.
-pub type Serving = BoxFuture<'static, Result<Response, Status>>;
+pub(crate) type Serving = BoxFuture<'static, Result<Response, Status>>;
 
 /// A listener.
-pub trait Handler: Send + Sync + 'static {
+pub(crate) trait Handler: Send + Sync + 'static {
     fn terms(&self, head: &Parts) -> Terms<'_>;
 
     fn serve(self: Arc<Self>, call: Admitted) -> Serving;
@@ -35,20 +35,20 @@ pub trait Handler: Send + Sync + 'static {
 }
 
 /// What the requests of one connection pass through.
-pub struct Entrance {
+pub(crate) struct Entrance {
     pub state: Arc<ServerState>,
     pub handler: Arc<dyn Handler>,
     pub seat: Arc<Seat>,
 }
 
-pub enum Entry {
+pub(crate) enum Entry {
     Admitted(Ticket, Place),
     Refused(Response),
 }
 
 impl Entrance {
     #[inline]
-    pub fn admit(&self, head: &Parts) -> Entry {
+    pub(crate) fn admit(&self, head: &Parts) -> Entry {
         let terms = self.handler.terms(head);
         match self.state.admission.admit(&self.state.control, &self.seat, &head.headers, &terms) {
             Ok((ticket, place)) => Entry::Admitted(ticket, place),

@@ -14,7 +14,7 @@ const HEADERS_TIMEOUT: Duration = Duration::from_secs(10);
 /// For each direction. It is also the limit on a request's headers.
 const BUFFER_BYTES: usize = 64 << 10;
 
-pub async fn serve(entrance: Entrance, socket: impl AsyncRead + AsyncWrite + Unpin) -> hyper::Result<()> {
+pub(crate) async fn serve(entrance: Entrance, socket: impl AsyncRead + AsyncWrite + Unpin) -> hyper::Result<()> {
     let service = service_fn(|request: http::Request<Incoming>| {
         let (head, body) = request.into_parts();
         let response = match entrance.admit(&head) {

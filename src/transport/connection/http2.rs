@@ -37,7 +37,7 @@ const CONNECTION_WINDOW: u32 = MAX_STREAMS * STREAM_WINDOW + STREAM_WINDOW;
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 const PING_EVERY: Duration = Duration::from_secs(30);
 
-pub async fn serve(entrance: Entrance, socket: impl AsyncRead + AsyncWrite + Unpin) -> Result<(), h2::Error> {
+pub(crate) async fn serve(entrance: Entrance, socket: impl AsyncRead + AsyncWrite + Unpin) -> Result<(), h2::Error> {
     let (socket, turn) = Paced::new(socket, entrance.seat.clone());
     let mut ticks = tokio::time::interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

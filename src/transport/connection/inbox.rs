@@ -22,7 +22,7 @@ use crate::transport::{
 };
 
 /// What a client may send on one stream ahead of what has been read.
-pub const STREAM_WINDOW: u32 = 1 << 20;
+pub(crate) const STREAM_WINDOW: u32 = 1 << 20;
 const PIECE_BYTES: usize = 64 << 10;
 
 enum Source {
@@ -77,7 +77,7 @@ impl Inbox {
     }
 }
 
-pub fn open(stream: RecvStream, account: Arc<Account>) -> (Body, Feed) {
+pub(crate) fn open(stream: RecvStream, account: Arc<Account>) -> (Body, Feed) {
     let arrived = Buffer::new(Hold::new(account, Oversize::Refused));
     let mut inbox = Inbox { source: Source::Open(stream), arrived, reader: None };
     inbox.fill(&mut Context::from_waker(Waker::noop()));
@@ -92,12 +92,12 @@ pub fn open(stream: RecvStream, account: Arc<Account>) -> (Body, Feed) {
 
 /// Keeps an inbox filled for as long as someone has its body. The stream's own task has this.
 #[derive(Default)]
-pub struct Feed(Weak<Mutex<Inbox>>);
+pub(crate) struct Feed(Weak<Mutex<Inbox>>);
 
 impl Feed {
     /// Call this each time that the task is polled, before anything that reads the body.
     #[inline]
-    pub fn fill(&self, context: &mut Context<'_>) {
+    pub(crate) fn fill(&self, context: &mut Context<'_>) {
         let Some(inbox) = self.0.upgrade() else { return };
         let mut inbox = inbox.lock();
         if inbox.fill(context)

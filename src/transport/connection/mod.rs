@@ -14,7 +14,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-pub use self::handler::{Admitted, Entrance, Handler, Serving};
+pub(crate) use self::handler::{Admitted, Entrance, Handler, Serving};
 
 /// For a TLS handshake.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,11 +24,11 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 const HTTP2_START: &[u8] = b"PR";
 
 /// One type for every kind of socket, so that the HTTP stack is compiled once.
-pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
+pub(crate) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
 
-pub async fn serve(mut entrance: Entrance, socket: Box<dyn Socket>, tls: Option<TlsAcceptor>) -> io::Result<()> {
+pub(crate) async fn serve(mut entrance: Entrance, socket: Box<dyn Socket>, tls: Option<TlsAcceptor>) -> io::Result<()> {
     let socket: Box<dyn Socket> = match tls {
         Some(tls) => {
             let socket = timeout(GREETING_TIMEOUT, tls.accept(socket)).await??;

@@ -28,16 +28,16 @@ const KEYED: Allowance = Allowance { each_turn: 256 << 10, while_blocked: 16 << 
 const STRANGER: Allowance = Allowance { each_turn: 1 << 10, while_blocked: 0 };
 
 /// How much has been read in this turn.
-pub struct Turn(AtomicUsize);
+pub(crate) struct Turn(AtomicUsize);
 
 impl Turn {
     #[inline]
-    pub fn begin(&self) {
+    pub(crate) fn begin(&self) {
         self.0.store(0, Relaxed);
     }
 }
 
-pub struct Paced<S> {
+pub(crate) struct Paced<S> {
     socket: S,
     seat: Arc<Seat>,
     turn: Arc<Turn>,
@@ -46,7 +46,7 @@ pub struct Paced<S> {
 }
 
 impl<S> Paced<S> {
-    pub fn new(socket: S, seat: Arc<Seat>) -> (Self, Arc<Turn>) {
+    pub(crate) fn new(socket: S, seat: Arc<Seat>) -> (Self, Arc<Turn>) {
         let turn = Arc::new(Turn(AtomicUsize::new(0)));
         (Self { socket, seat, turn: turn.clone(), read_while_blocked: None }, turn)
     }

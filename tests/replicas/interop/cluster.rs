@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use remit::storage::store::postgres::{Database, PostgresStore, Target};
+use remit::internals::storage::{Database, PostgresStore, Target};
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
 

@@ -2,10 +2,7 @@
 
 use remit::{
     ErrorKind,
-    storage::store::{
-        Commit, Head, Store,
-        postgres::{Database, PostgresStore, Target},
-    },
+    internals::storage::{Commit, Database, Head, PostgresStore, Store, Target},
 };
 
 use super::cluster::Cluster;

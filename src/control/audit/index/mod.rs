@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// This few events are read from the store sooner than they are looked up, and are not worth rewriting a file for.
-pub const FEW_EVENTS: u64 = 256;
+pub(crate) const FEW_EVENTS: u64 = 256;
 /// A default page, with room for the event that shows that another follows.
 const READ_AT_ONCE: usize = 128;
 

@@ -28,7 +28,7 @@ use crate::{
 
 /// A file of any other version is made again.
 const FORMAT: u64 = 1;
-pub const EVENTS: u64 = 1 << 14;
+pub(crate) const EVENTS: u64 = 1 << 14;
 const BUCKETS: usize = 64;
 const HEADER_WORDS: usize = 6 + BUCKETS + 1;
 const OFFSET_BITS: u64 = 0xffff;
@@ -54,7 +54,7 @@ fn abridged(hash: Hash) -> u64 {
 }
 
 /// A file whose header has been read. It holds no descriptor, since a query looks at every segment.
-pub struct Segment {
+pub(crate) struct Segment {
     path: PathBuf,
     header: Header,
 }
@@ -106,26 +106,26 @@ impl Header {
 }
 
 impl Segment {
-    pub fn open(path: PathBuf, start: u64) -> io::Result<Self> {
+    pub(crate) fn open(path: PathBuf, start: u64) -> io::Result<Self> {
         let header = Header::read(&File::open(&path)?)?;
         if header.start == start { Ok(Self { path, header }) } else { Err(io::Error::other("it is another segment's")) }
     }
 
-    pub fn start(&self) -> u64 {
+    pub(crate) fn start(&self) -> u64 {
         self.header.start
     }
 
     /// The number of the last event that it covers.
-    pub fn last(&self) -> u64 {
+    pub(crate) fn last(&self) -> u64 {
         self.header.start + self.header.count - 1
     }
 
-    pub fn ends_in(&self, hash: Hash) -> bool {
+    pub(crate) fn ends_in(&self, hash: Hash) -> bool {
         self.header.last_hash == abridged(hash)
     }
 
     /// The numbers up to [`Self::last`] of the events that `filter` may admit, in order.
-    pub fn matching(&self, filter: &Filter<'_>) -> io::Result<Vec<u64>> {
+    pub(crate) fn matching(&self, filter: &Filter<'_>) -> io::Result<Vec<u64>> {
         let Header { start, count, earliest, latest, .. } = self.header;
         if latest < filter.times.start || earliest >= filter.times.end {
             return Ok(Vec::new());
@@ -161,7 +161,7 @@ impl Segment {
     }
 
     /// Reads all of it, to add more events.
-    pub fn reopen(self) -> io::Result<Builder> {
+    pub(crate) fn reopen(self) -> io::Result<Builder> {
         let (file, header) = (File::open(&self.path)?, self.header);
         let mut postings = Vec::new();
         for bucket in 0..BUCKETS {
@@ -172,7 +172,7 @@ impl Segment {
 }
 
 /// A file in the making.
-pub struct Builder {
+pub(crate) struct Builder {
     start: u64,
     last_hash: u64,
     times: Vec<u64>,
@@ -180,16 +180,16 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn new(start: u64) -> Self {
+    pub(crate) fn new(start: u64) -> Self {
         Self { start, last_hash: 0, times: Vec::new(), postings: Vec::new() }
     }
 
-    pub fn last(&self) -> u64 {
+    pub(crate) fn last(&self) -> u64 {
         self.start + self.times.len() as u64 - 1
     }
 
     /// Events come in order. One that the store has lost keeps its place, and has no terms.
-    pub fn add(&mut self, number: u64, chain_hash: Hash, event: &pb::AuditEvent) {
+    pub(crate) fn add(&mut self, number: u64, chain_hash: Hash, event: &pb::AuditEvent) {
         let offset = number - self.start;
         self.times.resize(offset as usize + 1, time_of(event).0.cast_unsigned());
         self.last_hash = abridged(chain_hash);
@@ -206,7 +206,7 @@ impl Builder {
     }
 
     /// Replaces the file at `path` in one step.
-    pub fn write(mut self, path: &Path) -> io::Result<()> {
+    pub(crate) fn write(mut self, path: &Path) -> io::Result<()> {
         self.postings.sort();
         self.postings.dedup();
         let signed_times = || self.times.iter().map(|time| time.cast_signed());

@@ -12,7 +12,7 @@ use std::{
 use futures_util::TryFutureExt;
 
 use self::format::Part;
-pub use self::restore::restore;
+pub(crate) use self::restore::restore;
 use crate::{
     clock::now,
     control::{Caller, Control, audit::chain},
@@ -28,12 +28,12 @@ use crate::{
 };
 
 /// Proof that the caller may take a backup, with the ledger as it was then.
-pub struct Started {
+pub(crate) struct Started {
     ledger: Vec<Record>,
     with_decisions: bool,
 }
 
-pub async fn start(control: &Control, caller: &Caller, request: pb::BackupRequest) -> Result<Started> {
+pub(crate) async fn start(control: &Control, caller: &Caller, request: pb::BackupRequest) -> Result<Started> {
     let key = caller.current(&control.registry.current(), now())?.clone();
     // A backup holds no metrics, and a key that was given every scope before there was one for them must still do.
     let mut needed = Scope::all().filter(|scope| *scope != Scope::MetricsRead);
@@ -47,7 +47,7 @@ pub async fn start(control: &Control, caller: &Caller, request: pb::BackupReques
 }
 
 /// Blocks for as long as `out` does. Writes and decisions go on meanwhile.
-pub fn write(control: &Control, started: Started, out: impl Write) -> Result<()> {
+pub(crate) fn write(control: &Control, started: Started, out: impl Write) -> Result<()> {
     let (snapshot, head) = control.registry.snapshot_at_head();
     let mut out = format::Writer::new(out)?;
     out.frame(Part::Revision, "", &head.revision.to_be_bytes())?;

@@ -22,7 +22,7 @@ use crate::{
 const EVENTS_PER_COMMIT: usize = 10_000;
 
 /// Restores a backup that [`format::read`] has already found whole, and returns the registry's head.
-pub fn restore(input: impl Read, store: &dyn Store, ledger: &dyn Store, log_dir: &Path) -> Result<Head> {
+pub(crate) fn restore(input: impl Read, store: &dyn Store, ledger: &dyn Store, log_dir: &Path) -> Result<Head> {
     let stored = store.load()?.head;
     refuse_to_overwrite(stored, log_dir)?;
     let mut restore = Restore {

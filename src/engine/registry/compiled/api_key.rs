@@ -13,10 +13,10 @@ use crate::model::{
     time::Millis,
 };
 
-pub type SecretHash = [u8; 32];
+pub(crate) type SecretHash = [u8; 32];
 
 /// Secrets are long and random, so a fast hash protects them as well as a slow one would.
-pub fn hash_secret(secret: &[u8]) -> SecretHash {
+pub(crate) fn hash_secret(secret: &[u8]) -> SecretHash {
     Sha256::digest(secret).into()
 }
 
@@ -79,6 +79,6 @@ impl ApiKey {
 }
 
 #[inline]
-pub fn covers(only_agents: &[Name], agent_id: &str) -> bool {
+pub(crate) fn covers(only_agents: &[Name], agent_id: &str) -> bool {
     only_agents.is_empty() || only_agents.binary_search_by(|id| id.as_str().cmp(agent_id)).is_ok()
 }

@@ -22,7 +22,7 @@ pub struct InputSchema {
 }
 
 /// Whether the tool's schema is the one in its MCP definition, which is its server's to enforce.
-pub fn is_discovered(tool: &pb::Tool) -> bool {
+pub(crate) fn is_discovered(tool: &pb::Tool) -> bool {
     let definition = json::parse(&tool.definition).unwrap_or_default();
     let discovered = definition.get("inputSchema").and_then(Value::as_object).map(json::to_struct);
     discovered.is_some() && discovered == tool.input_schema

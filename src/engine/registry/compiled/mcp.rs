@@ -18,7 +18,7 @@ use crate::{
 const MAX_DEFINITION_DEPTH: usize = 100;
 
 #[derive(Debug)]
-pub struct McpServer {
+pub(crate) struct McpServer {
     pub id: Name,
     pub name: Name,
     pub enabled: bool,
@@ -27,7 +27,7 @@ pub struct McpServer {
 }
 
 impl McpServer {
-    pub fn compile(server: &pb::McpServer, symbols: &mut Symbols, report: &mut Report) -> Option<Self> {
+    pub(crate) fn compile(server: &pb::McpServer, symbols: &mut Symbols, report: &mut Report) -> Option<Self> {
         report.check("name", mcp::check_server_name(&server.name))?;
         let capability_id = mcp::capability_id(&server.id);
         Some(Self {
@@ -42,14 +42,14 @@ impl McpServer {
 
 /// One entry of a `tools/list`. It is kept whole, since any field of it may reach a model.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Definition {
+pub(crate) struct Definition {
     pub name: String,
     pub canonical: String,
     pub fingerprint: String,
 }
 
 impl Definition {
-    pub fn parse(json: &str) -> Result<Self, String> {
+    pub(crate) fn parse(json: &str) -> Result<Self, String> {
         let document = Document::parse(Json::Text(json), MAX_DEFINITION_DEPTH)?;
         let Ok(Some(Value::Text(name))) = document.root().member("name").map(|name| name.map(|it| it.value())) else {
             return Err("a tool's definition needs one name, as text".into());

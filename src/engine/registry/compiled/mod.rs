@@ -1,13 +1,13 @@
 //! Each kind of stored thing, in the form that deciding needs.
 
-pub mod agent;
-pub mod api_key;
-pub mod catalog;
-pub mod delegation;
-pub mod destinations;
-pub mod grants;
-pub mod input_schema;
-pub mod mcp;
-pub mod passport;
-pub mod session;
-pub mod tool;
+pub(crate) mod agent;
+pub(crate) mod api_key;
+pub(crate) mod catalog;
+pub(crate) mod delegation;
+pub(crate) mod destinations;
+pub(crate) mod grants;
+pub(crate) mod input_schema;
+pub(crate) mod mcp;
+pub(crate) mod passport;
+pub(crate) mod session;
+pub(crate) mod tool;

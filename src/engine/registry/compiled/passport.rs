@@ -28,7 +28,7 @@ struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Claims {
+pub(crate) struct Claims {
     iss: String,
     /// The agent's id.
     sub: String,
@@ -41,14 +41,14 @@ pub struct Claims {
 }
 
 impl Claims {
-    pub fn new(agent: &super::agent::Agent, capabilities: Vec<String>, now: Millis, expires: Millis) -> Self {
+    pub(crate) fn new(agent: &super::agent::Agent, capabilities: Vec<String>, now: Millis, expires: Millis) -> Self {
         let (sub, name, epoch) = (agent.id.to_string(), agent.name.to_string(), agent.passport_epoch);
         Self { iss: ISSUER.into(), sub, name, capabilities, epoch, iat: now.0 / 1000, exp: expires.0 / 1000 }
     }
 }
 
 /// What a good signature vouches for. Whether that still holds is checked on every call.
-pub struct Verified {
+pub(crate) struct Verified {
     pub agent_id: Id,
     pub epoch: u64,
     expires: Millis,
@@ -64,7 +64,7 @@ impl Weighter<String, Arc<Verified>> for BySize {
     }
 }
 
-pub struct Signer {
+pub(crate) struct Signer {
     pub id: Id,
     pub key: SigningKey,
     pub created: Millis,
@@ -75,7 +75,7 @@ pub struct Signer {
 /// The signing keys, and the passports whose signatures have been checked: one check costs as much as
 /// dozens of decisions. Every snapshot shares that memory, since a signature never turns bad.
 #[derive(Clone)]
-pub struct Signers {
+pub(crate) struct Signers {
     keys: Vec<Arc<Signer>>,
     verified: Arc<Cache<String, Arc<Verified>, BySize, foldhash::quality::RandomState>>,
 }
@@ -94,7 +94,7 @@ impl fmt::Debug for Signers {
 }
 
 impl Signers {
-    pub fn insert(&mut self, stored: &pb::SigningKey) -> Result<(), String> {
+    pub(crate) fn insert(&mut self, stored: &pb::SigningKey) -> Result<(), String> {
         let key = SigningKey::try_from(stored.private_key.as_slice()).map_err(|_| "is not an Ed25519 seed")?;
         let (created, expires) =
             (stored.created_at.map(Millis::from).unwrap_or_default(), Millis::expiry(stored.expires_at));
@@ -102,21 +102,21 @@ impl Signers {
         Ok(())
     }
 
-    pub fn remove(&mut self, id: &str) {
+    pub(crate) fn remove(&mut self, id: &str) {
         self.keys.retain(|signer| signer.id != *id);
     }
 
-    pub fn live(&self, now: Millis) -> impl Iterator<Item = &Signer> {
+    pub(crate) fn live(&self, now: Millis) -> impl Iterator<Item = &Signer> {
         self.keys.iter().map(|signer| &**signer).filter(move |signer| signer.expires > now)
     }
 
     /// The key that signs new passports: the oldest that has not been replaced.
-    pub fn current(&self) -> Option<&Signer> {
+    pub(crate) fn current(&self) -> Option<&Signer> {
         self.unreplaced().min_by_key(|signer| signer.created)
     }
 
     /// The key that will sign after the next rotation. It is published already, so that verifiers have it by then.
-    pub fn next(&self) -> Option<&Signer> {
+    pub(crate) fn next(&self) -> Option<&Signer> {
         let current = self.current()?;
         self.unreplaced().find(|signer| signer.id != current.id)
     }
@@ -126,7 +126,7 @@ impl Signers {
     }
 
     /// The public keys as a JSON Web Key Set.
-    pub fn jwks(&self, now: Millis) -> serde_json::Value {
+    pub(crate) fn jwks(&self, now: Millis) -> serde_json::Value {
         let keys = self.live(now).map(|Signer { id, key, .. }| {
             let x = BASE64.encode(key.verifying_key().as_bytes());
             json!({"kty": "OKP", "crv": "Ed25519", "use": "sig", "alg": ALGORITHM, "kid": id.as_str(), "x": x})
@@ -135,7 +135,7 @@ impl Signers {
     }
 
     #[inline]
-    pub fn verify(&self, token: &str, now: Millis) -> Result<Arc<Verified>, &'static str> {
+    pub(crate) fn verify(&self, token: &str, now: Millis) -> Result<Arc<Verified>, &'static str> {
         const UNTRUSTED: &str = "The passport is not signed by a key that this Remit trusts; handshake again.";
         let passport = self.verified.get(token).or_else(|| self.check_signature(token, now)).ok_or(UNTRUSTED)?;
         // The signature may have been checked before its key was withdrawn.
@@ -168,7 +168,7 @@ impl Signers {
 }
 
 impl Signer {
-    pub fn issue(&self, claims: &Claims) -> String {
+    pub(crate) fn issue(&self, claims: &Claims) -> String {
         fn part(value: &impl Serialize) -> String {
             BASE64.encode(serde_json::to_vec(value).unwrap_or_default())
         }

@@ -63,7 +63,7 @@ const FOREIGN: [(&str, &str); 7] = [
 ];
 
 /// What to fix, for each misspelt keyword in `schema`.
-pub fn misspelt(schema: &Value) -> Vec<String> {
+pub(crate) fn misspelt(schema: &Value) -> Vec<String> {
     let mut found = Vec::new();
     let mut pending = vec![schema];
     while let Some(schema) = pending.pop() {

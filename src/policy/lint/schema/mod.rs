@@ -1,14 +1,14 @@
 //! Holds the arguments that a condition reads against the `input_schema` of each tool that it can apply to.
 
 mod absence;
-pub mod keywords;
+pub(crate) mod keywords;
 mod shape;
 mod tools;
 
 use serde_json::Value;
 
 use self::shape::{Found, find, properties, types};
-pub use self::tools::{as_argument, is_tied_to_tools, reads_arguments, still_open, tools_of};
+pub(crate) use self::tools::{as_argument, is_tied_to_tools, reads_arguments, still_open, tools_of};
 use super::{
     finding::{Finding, Lean, Site},
     near::Words,
@@ -31,14 +31,14 @@ const NUMBERS: &[&str] = &["number", "integer"];
 
 /// What an unknown test does to the call.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reader {
+pub(crate) enum Reader {
     RefusesUnknown,
     Other,
 }
 
 /// Where a limit needs a value.
 #[derive(Clone, Copy)]
-pub enum Need {
+pub(crate) enum Need {
     Per,
     Sum,
 }
@@ -69,7 +69,7 @@ fn tolerates_absence(test: &Test) -> bool {
 }
 
 /// Each finding, with the way in which it moves access.
-pub fn check_test(site: &Site<'_>, when: &Condition, tools: &[&Tool], reader: Reader) -> Vec<(Finding, Lean)> {
+pub(crate) fn check_test(site: &Site<'_>, when: &Condition, tools: &[&Tool], reader: Reader) -> Vec<(Finding, Lean)> {
     let Some(field) = as_argument(&site.test.field) else { return Vec::new() };
     let tolerates_absence = tolerates_absence(site.test);
     let used = Use {
@@ -95,7 +95,7 @@ pub fn check_test(site: &Site<'_>, when: &Condition, tools: &[&Tool], reader: Re
 }
 
 /// For a limit's `sum` or `per`. A call that lacks the value is blocked, so a mistake here shows itself.
-pub fn check_needed(need: Need, field: &OpenField, when: &Condition, tools: &[&Tool]) -> Option<Finding> {
+pub(crate) fn check_needed(need: Need, field: &OpenField, when: &Condition, tools: &[&Tool]) -> Option<Finding> {
     let (key, types) = match need {
         Need::Per => ("per", SCALARS),
         Need::Sum => ("sum", NUMBERS),

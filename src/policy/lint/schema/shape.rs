@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::model::condition::path::Step;
 
 /// What a schema says of one path.
-pub enum Found<'s> {
+pub(crate) enum Found<'s> {
     /// It says nothing that can be relied on.
     Open,
     Lacks {
@@ -20,7 +20,7 @@ pub enum Found<'s> {
 }
 
 /// A schema without its `null` alternative, and whether it had one.
-pub fn unwrap_nullable(schema: &Value) -> (&Value, bool) {
+pub(crate) fn unwrap_nullable(schema: &Value) -> (&Value, bool) {
     let is_null = |it: &&Value| it.get("type").is_some_and(|it| it == "null");
     let choices = ["anyOf", "oneOf"].iter().find_map(|key| schema.get(key)?.as_array());
     match choices.map(|all| (all.iter().filter(|it| !is_null(it)).collect::<Vec<_>>(), all.len())) {
@@ -29,12 +29,12 @@ pub fn unwrap_nullable(schema: &Value) -> (&Value, bool) {
     }
 }
 
-pub fn types(schema: &Value) -> Vec<&str> {
+pub(crate) fn types(schema: &Value) -> Vec<&str> {
     let named = schema.get("type").map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
     named.into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
-pub fn find<'s>(mut schema: &'s Value, steps: &'s [Step]) -> Found<'s> {
+pub(crate) fn find<'s>(mut schema: &'s Value, steps: &'s [Step]) -> Found<'s> {
     let mut optional_at = None;
     for (index, step) in steps.iter().enumerate() {
         let wanted = if matches!(step, Step::Key(_)) { "object" } else { "array" };
@@ -64,7 +64,7 @@ pub fn find<'s>(mut schema: &'s Value, steps: &'s [Step]) -> Found<'s> {
 }
 
 /// Each key that an object's schema names, with its own schema.
-pub fn properties(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
+pub(crate) fn properties(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
     let properties = object.get("properties").and_then(Value::as_object).into_iter().flatten();
     properties.map(|(key, schema)| (key.as_str(), unwrap_nullable(schema).0))
 }

@@ -15,18 +15,18 @@ use crate::{
     policy::logic::for_tool,
 };
 
-pub fn as_argument(field: &Field) -> Option<&OpenField> {
+pub(crate) fn as_argument(field: &Field) -> Option<&OpenField> {
     match field {
         Field::Open(open) if open.root == Root::Arguments => Some(open),
         _ => None,
     }
 }
 
-pub fn reads_arguments(when: &Condition) -> bool {
+pub(crate) fn reads_arguments(when: &Condition) -> bool {
     when.any_test(&|test| test.fields().any(|field| as_argument(field).is_some()))
 }
 
-pub fn is_tied_to_tools(when: &Condition) -> bool {
+pub(crate) fn is_tied_to_tools(when: &Condition) -> bool {
     match when {
         Condition::And(children) => children.iter().any(is_tied_to_tools),
         Condition::Or(children) => children.iter().all(is_tied_to_tools),
@@ -38,7 +38,7 @@ pub fn is_tied_to_tools(when: &Condition) -> bool {
 }
 
 /// The tools that `when` can apply to, in order of key. If no tool has a schema, they do not matter.
-pub fn tools_of<'s>(when: &Condition, snapshot: &'s Snapshot) -> Vec<&'s Tool> {
+pub(crate) fn tools_of<'s>(when: &Condition, snapshot: &'s Snapshot) -> Vec<&'s Tool> {
     let mut tools: Vec<_> = match guard(when) {
         _ if snapshot.schemas == 0 => Vec::new(),
         Some((TextField::ToolKey, test)) => {
@@ -52,6 +52,6 @@ pub fn tools_of<'s>(when: &Condition, snapshot: &'s Snapshot) -> Vec<&'s Tool> {
 }
 
 /// Where the tool alone settles a group, nothing inside it matters for that tool.
-pub fn still_open<'s>(part: &Condition, tools: &[&'s Tool], snapshot: &Snapshot) -> Vec<&'s Tool> {
+pub(crate) fn still_open<'s>(part: &Condition, tools: &[&'s Tool], snapshot: &Snapshot) -> Vec<&'s Tool> {
     tools.iter().copied().filter(|tool| part.fold(&|test| for_tool(test, tool, snapshot)) == Truth::Unknown).collect()
 }

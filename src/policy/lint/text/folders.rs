@@ -2,7 +2,7 @@
 
 use crate::{model::text::quoted, policy::lint::finding::Finding};
 
-pub fn check(folder: &str) -> Option<Finding> {
+pub(crate) fn check(folder: &str) -> Option<Finding> {
     let advice = if folder.trim_end() != folder {
         "ends in a space; remove it".to_owned()
     } else if [",/", ", /", ":/"].iter().any(|joint| folder.contains(joint)) {

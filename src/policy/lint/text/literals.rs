@@ -24,7 +24,7 @@ enum Notation {
     FieldName,
 }
 
-pub fn check(site: &Site<'_>, text: &str) -> Option<Finding> {
+pub(crate) fn check(site: &Site<'_>, text: &str) -> Option<Finding> {
     let (notation, severity) = match site.test.field {
         Field::Open(_) => in_call(site.operator, text)?,
         _ => (in_name(text)?, Severity::Fault),

@@ -1,5 +1,5 @@
 //! Values that are written in a notation which their operator does not read. These checks need no registry.
 
-pub mod folders;
-pub mod literals;
-pub mod patterns;
+pub(crate) mod folders;
+pub(crate) mod literals;
+pub(crate) mod patterns;

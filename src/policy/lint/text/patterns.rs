@@ -12,12 +12,12 @@ use crate::{
 
 /// Whether a pattern of plain words is suspect. It is where a call's free text is searched for something forbidden.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub(crate) enum Subject {
     Call(Lean),
     Name,
 }
 
-pub fn check(pattern: &str, subject: Subject) -> Option<Finding> {
+pub(crate) fn check(pattern: &str, subject: Subject) -> Option<Finding> {
     let ast = Parser::new().parse(pattern).ok()?;
     let fault = |advice: String| Some(Finding::fault("value", format!("the regex {} {advice}", quoted(pattern))));
     if pattern.contains('\u{8}') {

@@ -15,9 +15,9 @@ use super::connect::cause;
 use crate::model::{Error, Result};
 
 /// The longest that the database may say nothing.
-pub const SILENCE: Duration = Duration::from_secs(5);
+pub(crate) const SILENCE: Duration = Duration::from_secs(5);
 
-pub type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
+pub(crate) type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
 pub struct Connection {
     pub client: Client,
@@ -25,17 +25,17 @@ pub struct Connection {
     pub _socket: AbortOnDropHandle<()>,
 }
 
-pub fn failure(error: &tokio_postgres::Error) -> Error {
+pub(crate) fn failure(error: &tokio_postgres::Error) -> Error {
     Error::unavailable(format!("cannot use the database: {}", cause(error)))
 }
 
-pub async fn in_time<T>(step: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+pub(crate) async fn in_time<T>(step: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
     let silent = |_| Error::unavailable(format!("the database has said nothing for {SILENCE:?}"));
     tokio::time::timeout(SILENCE, step).await.map_err(silent)?.map_err(|error| failure(&error))
 }
 
 /// Unlike tokio's own `block_on`, this may be called from any thread.
-pub fn block_on<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
+pub(crate) fn block_on<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
     let _timers_and_sockets = runtime.enter();
     futures_executor::block_on(tokio::task::unconstrained(future))
 }

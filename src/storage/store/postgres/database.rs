@@ -27,7 +27,7 @@ use crate::model::{Error, ErrorKind, Result, error::Doing};
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 const MAX_IDLE: usize = 4;
-pub const CHANNEL: &str = "remit";
+pub(crate) const CHANNEL: &str = "remit";
 
 /// `synchronous_commit = off` would acknowledge what a crash can lose; the stricter values are left alone.
 /// `lock_timeout` is under [`SILENCE`], so that waiting for a lock is not taken for silence.

@@ -4,7 +4,7 @@
 //! catches up by asking for those above its own; a notification only tells it when to ask.
 
 mod connect;
-pub mod connection;
+pub(crate) mod connection;
 mod database;
 mod schema;
 

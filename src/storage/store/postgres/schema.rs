@@ -30,14 +30,14 @@ const TABLES: &str = "
 /// ordinary write that any later start repeats if it did not happen.
 const EXCEPTIONS_NAME_WHAT_THEY_LIFT: &str = "";
 
-pub const VERSION_QUERY: &str = "SELECT coalesce(max(version), 0) FROM remit_schema";
+pub(crate) const VERSION_QUERY: &str = "SELECT coalesce(max(version), 0) FROM remit_schema";
 
-pub fn check_version(found: i32) -> Result<()> {
+pub(crate) fn check_version(found: i32) -> Result<()> {
     check_format("the database", found.unsigned_abs(), MIGRATIONS.len() as u32)
 }
 
 /// Under a lock and in one transaction, so that replicas may start together, and one that is killed changes nothing.
-pub fn migrate(connection: &Connection) -> Result<()> {
+pub(crate) fn migrate(connection: &Connection) -> Result<()> {
     connection.begin_locked("schema", Duration::from_secs(30))?;
     // Asked first, since even `IF NOT EXISTS` needs the right to create, which a role may have only for upgrades.
     if connection.query("SELECT 1 WHERE to_regclass('remit_schema') IS NULL", &[], |_| Ok(()))?.len() == 1 {

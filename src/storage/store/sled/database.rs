@@ -31,7 +31,7 @@ use crate::storage::{
     },
 };
 
-pub const DATA_FILE: &str = "db";
+pub(crate) const DATA_FILE: &str = "db";
 /// Larger values make pages spill into `blobs/`, which sled never syncs.
 const CHUNK_BYTES: usize = 4096;
 /// Only writes and audit queries read through the cache.
@@ -42,7 +42,7 @@ const HEAD_KEY: &[u8] = b"h";
 const RECORD_PREFIX: u8 = b'r';
 const EVENT_PREFIX: u8 = b'e';
 
-pub struct Database {
+pub(crate) struct Database {
     _waker: Waker,
     db: sled::Db,
     /// sled's `flush` calls `sync_file_range`, which is no fsync, so we sync its file ourselves.
@@ -51,33 +51,33 @@ pub struct Database {
 
 /// What a store says of itself.
 #[derive(Clone, Copy)]
-pub enum Summary {
+pub(crate) enum Summary {
     Format1 { head: Head },
     Format2 { head: Head, store_id: u64, digest: u64 },
 }
 
 impl Summary {
-    pub fn head(self) -> Head {
+    pub(crate) fn head(self) -> Head {
         let (Self::Format1 { head } | Self::Format2 { head, .. }) = self;
         head
     }
 }
 
 /// Every record, as read.
-pub struct Records {
+pub(crate) struct Records {
     pub list: Vec<Record>,
     pub digest: u64,
 }
 
 impl Database {
     /// sled writes as it opens.
-    pub fn open(dir: &Path) -> Result<Self, Fault> {
+    pub(crate) fn open(dir: &Path) -> Result<Self, Fault> {
         let db = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
         Ok(Self { _waker: Waker::start(db.clone())?, db, data_file: File::open(dir.join(DATA_FILE))? })
     }
 
     /// `dir` is for messages.
-    pub fn summary(&self, dir: &Path) -> Result<Summary, Fault> {
+    pub(crate) fn summary(&self, dir: &Path) -> Result<Summary, Fault> {
         let not_ours = || Fault::damaged("it is damaged, or is not a Remit store");
         let stored = self.db.get(HEAD_KEY)?.ok_or_else(not_ours)?;
         let mut fields = &*stored;
@@ -86,7 +86,7 @@ impl Database {
         decode_summary(format, fields).ok_or_else(not_ours)
     }
 
-    pub fn records(&self) -> Result<Records, Fault> {
+    pub(crate) fn records(&self) -> Result<Records, Fault> {
         let (mut values, mut digest) = (Values::default(), 0u64);
         for chunk in self.db.scan_prefix([RECORD_PREFIX]) {
             let (key, chunk) = chunk?;
@@ -102,7 +102,7 @@ impl Database {
         Ok(Records { list, digest })
     }
 
-    pub fn events(&self, numbers: RangeInclusive<u64>) -> Result<Vec<(u64, Vec<u8>)>, Fault> {
+    pub(crate) fn events(&self, numbers: RangeInclusive<u64>) -> Result<Vec<(u64, Vec<u8>)>, Fault> {
         if numbers.is_empty() {
             return Ok(Vec::new());
         }
@@ -116,7 +116,7 @@ impl Database {
     }
 
     /// Makes `commit` durable, and says how far that has brought the store from `before`.
-    pub fn commit(&self, commit: &Commit, before: Progress) -> Result<Progress, Fault> {
+    pub(crate) fn commit(&self, commit: &Commit, before: Progress) -> Result<Progress, Fault> {
         let (mut batch, mut digest) = (sled::Batch::default(), before.digest);
         for (key, value) in &commit.records {
             let name = [&[RECORD_PREFIX], key.as_bytes(), &[0]].concat();
@@ -144,7 +144,7 @@ impl Database {
     }
 
     /// Makes durable what sled has written, and says how much that is.
-    pub fn sync(&self) -> io::Result<Extent> {
+    pub(crate) fn sync(&self) -> io::Result<Extent> {
         // Measured first, since a read on another thread can make sled write more.
         let log_end = (self.db.context.pagecache.log.stable_offset() + 1).cast_unsigned();
         let extent = Extent { log_end, file_bytes: self.data_file.metadata()?.len() };

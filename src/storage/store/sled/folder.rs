@@ -32,7 +32,7 @@ use crate::{
 const UNFINISHED: &str = "unfinished";
 /// This file says that the store has had a witness. One of format 1 gets both when it is first opened.
 const WITNESSED: &str = "witnessed";
-pub const EVENTS_AT_ONCE: u64 = 1000;
+pub(crate) const EVENTS_AT_ONCE: u64 = 1000;
 /// sled's threads let go of its own lock a little after it is closed.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
 
@@ -44,13 +44,13 @@ pub enum IfMissing {
 }
 
 /// A store's place, held against other processes.
-pub struct Folder {
+pub(crate) struct Folder {
     dir: PathBuf,
     _lock: File,
 }
 
 /// What an inspection that passed has found.
-pub enum Findings {
+pub(crate) enum Findings {
     New,
     /// Of format 1, and not opened since.
     NeverWitnessed,
@@ -61,33 +61,33 @@ pub enum Findings {
     },
 }
 
-pub struct Opened {
+pub(crate) struct Opened {
     pub database: Database,
     pub witness: Witness,
     pub records: Vec<Record>,
 }
 
-pub fn is_finished(dir: &Path) -> bool {
+pub(crate) fn is_finished(dir: &Path) -> bool {
     dir.exists() && !dir.join(UNFINISHED).exists()
 }
 
 /// A kill while sled opens leaves a `snap.*.generating`, which makes the next open report corruption.
-pub fn is_half_written(path: &Path) -> bool {
+pub(crate) fn is_half_written(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "generating")
 }
 
 impl Folder {
-    pub fn lock(dir: &Path) -> Result<Self, Error> {
+    pub(crate) fn lock(dir: &Path) -> Result<Self, Error> {
         files::create_private_dir(files::parent(dir))?;
         Ok(Self { _lock: files::lock(&dir.with_extension("lock"))?, dir: dir.to_owned() })
     }
 
-    pub fn dir(&self) -> &Path {
+    pub(crate) fn dir(&self) -> &Path {
         &self.dir
     }
 
     /// Changes none of the store's files.
-    pub fn inspect(&self, if_missing: IfMissing) -> Result<Findings, Fault> {
+    pub(crate) fn inspect(&self, if_missing: IfMissing) -> Result<Findings, Fault> {
         if self.dir.join(UNFINISHED).try_exists()? {
             return Ok(Findings::New);
         }
@@ -159,7 +159,7 @@ impl Folder {
     }
 
     /// Lets sled write. What it then holds is checked again, and is all durable before the witness says so.
-    pub fn open(&self, findings: Findings) -> Result<Opened, Fault> {
+    pub(crate) fn open(&self, findings: Findings) -> Result<Opened, Fault> {
         let witness = match findings {
             Findings::New => return self.create(),
             Findings::NeverWitnessed => None,
@@ -247,7 +247,7 @@ impl Folder {
 
     /// Fails if the data file could not grow by `bytes`. A nameless file is written where that would grow, so that a
     /// quota, a limit on a file's size and a volume that has become read-only are met too.
-    pub fn try_room(&self, bytes: usize) -> Result<(), Fault> {
+    pub(crate) fn try_room(&self, bytes: usize) -> Result<(), Fault> {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
         let write = || {
             let offset = fs::metadata(self.dir.join(DATA_FILE))?.len();

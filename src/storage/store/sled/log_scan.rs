@@ -33,7 +33,7 @@ const KIND_NOTHING: u8 = 0;
 const KIND_END_OF_SEGMENT: u8 = 2;
 const KIND_START_OF_BATCH: u8 = 3;
 
-pub struct LogScan {
+pub(crate) struct LogScan {
     /// The position in the log up to which sled will find it whole.
     pub end: u64,
     pub file_bytes: u64,
@@ -54,7 +54,7 @@ struct Segment {
 }
 
 impl LogScan {
-    pub fn of(dir: &Path) -> io::Result<Self> {
+    pub(crate) fn of(dir: &Path) -> io::Result<Self> {
         let mut scan = Self { end: 0, file_bytes: 0, doubt: None, segments: BTreeMap::new() };
         scan.read_segments(&File::open(dir.join(DATA_FILE))?)?;
         let in_snapshot = scan.read_small_files(dir)?;
@@ -75,13 +75,13 @@ impl LogScan {
     }
 
     /// Whether a batch starts after the end. One starts only when the one before is durable, so no crash does that.
-    pub fn goes_on_after_its_end(&self) -> bool {
+    pub(crate) fn goes_on_after_its_end(&self) -> bool {
         let is_after_end = |start: u64, batch: usize| start + batch as u64 > self.end;
         self.segments.iter().any(|(start, segment)| segment.last_batch.is_some_and(|it| is_after_end(*start, it)))
     }
 
     /// The parts of the file that hold the log from `position` to its end.
-    pub fn file_ranges_from(&self, position: u64) -> Vec<Range<u64>> {
+    pub(crate) fn file_ranges_from(&self, position: u64) -> Vec<Range<u64>> {
         let mut ranges = Vec::new();
         for (start, segment) in self.segments.range(..self.end) {
             let first = segment.offset + position.saturating_sub(*start);

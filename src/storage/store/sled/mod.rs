@@ -15,13 +15,11 @@ use std::{ops::RangeInclusive, path::Path};
 
 use parking_lot::{Mutex, RwLock};
 
+pub(crate) use self::folder::IfMissing;
+pub use self::salvage::{Kept, Salvage};
 use self::{
     database::Database,
     folder::{Findings, Folder},
-};
-pub use self::{
-    folder::IfMissing,
-    salvage::{Kept, Salvage},
 };
 use super::{Build, Commit, Delta, Head, Record, Store, fault::Fault, witness::Witness};
 use crate::model::{Error, Result};

@@ -19,14 +19,14 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const PATIENCE_PER_MIB: Duration = Duration::from_secs(1);
 
 /// A copy of a store's folder, which is removed when this is dropped.
-pub struct TrialCopy {
+pub(crate) struct TrialCopy {
     dir: PathBuf,
     bytes: u64,
 }
 
 impl TrialCopy {
     /// Copies those files of `store_dir` whose names are `wanted`.
-    pub fn of(store_dir: &Path, wanted: impl Fn(&str) -> bool) -> Result<Self, Fault> {
+    pub(crate) fn of(store_dir: &Path, wanted: impl Fn(&str) -> bool) -> Result<Self, Fault> {
         let mut copy = Self { dir: store_dir.with_extension("trial"), bytes: 0 };
         files::remove_dir_if_there(&copy.dir)?;
         files::create_private_dir(&copy.dir)?;
@@ -50,7 +50,7 @@ impl TrialCopy {
     }
 
     /// Gives `work` the copy's folder, on a thread that is left behind if it never ends.
-    pub fn run<T: Send + 'static>(
+    pub(crate) fn run<T: Send + 'static>(
         self,
         work: impl FnOnce(&Path) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Fault> {
@@ -75,7 +75,7 @@ thread_local! {
 }
 
 /// sled panics on some damage. That is reported as damage, and nothing is printed.
-pub fn without_panic<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+pub(crate) fn without_panic<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
     static QUIETEN: Once = Once::new();
     QUIETEN.call_once(|| {
         let usual = panic::take_hook();

@@ -24,13 +24,13 @@ type Checked<T = ()> = Result<T, Error>;
 type Algorithms = [&'static dyn SignatureVerificationAlgorithm];
 
 #[derive(Debug)]
-pub struct Verifier {
+pub(crate) struct Verifier {
     pub check: Check,
     pub algorithms: WebPkiSupportedAlgorithms,
 }
 
 #[derive(Debug)]
-pub enum Check {
+pub(crate) enum Check {
     /// The connection is encrypted, to whoever answers.
     Nothing,
     Issuer(Roots),
@@ -38,20 +38,20 @@ pub enum Check {
 }
 
 #[derive(Debug)]
-pub struct Roots {
+pub(crate) struct Roots {
     anchors: RootCertStore,
     /// The certificates in `sslrootcert`. Empty for the system's roots.
     own: Vec<CertificateDer<'static>>,
 }
 
 impl Roots {
-    pub fn own(certificates: Vec<CertificateDer<'static>>) -> Self {
+    pub(crate) fn own(certificates: Vec<CertificateDer<'static>>) -> Self {
         let mut anchors = RootCertStore::empty();
         anchors.add_parsable_certificates(certificates.iter().cloned());
         Self { anchors, own: certificates }
     }
 
-    pub fn system() -> Self {
+    pub(crate) fn system() -> Self {
         Self { own: Vec::new(), ..Self::own(rustls_native_certs::load_native_certs().certs) }
     }
 }

@@ -27,9 +27,9 @@ use self::target::{Host, Place};
 use crate::model::{Error, Result};
 
 type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
-pub type Connected = (Client, tokio_postgres::Connection<Socket, TlsStream>);
+pub(crate) type Connected = (Client, tokio_postgres::Connection<Socket, TlsStream>);
 
-pub struct Connector {
+pub(crate) struct Connector {
     target: Target,
     password_file: Option<PathBuf>,
     /// The host that last let us in. Trying it first spares each new connection the wait for one that hangs.
@@ -45,7 +45,7 @@ struct Failure {
 }
 
 /// The driver's own message is only a category, such as "db error".
-pub fn cause(error: &tokio_postgres::Error) -> String {
+pub(crate) fn cause(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), std::error::Error::source(error)) {
         (Some(error), _) => error.message().to_owned(),
         (None, Some(source)) => format!("{error}: {source}"),
@@ -54,12 +54,12 @@ pub fn cause(error: &tokio_postgres::Error) -> String {
 }
 
 impl Connector {
-    pub fn new(target: &Target, password_file: Option<&Path>) -> Self {
+    pub(crate) fn new(target: &Target, password_file: Option<&Path>) -> Self {
         Self { target: target.clone(), password_file: password_file.map(Path::to_owned), preferred: 0.into() }
     }
 
     /// A connection to the first host that takes writes.
-    pub async fn connect(&self) -> Result<Connected> {
+    pub(crate) async fn connect(&self) -> Result<Connected> {
         let (hosts, tls) = (&self.target.hosts, self.target.tls.connector()?);
         let mut in_order: Vec<_> = hosts.iter().enumerate().collect();
         in_order.rotate_left(self.preferred.load(Ordering::Relaxed));

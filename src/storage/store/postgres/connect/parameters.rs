@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use crate::model::text::BOM;
 
 /// Gives the value of an environment variable.
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 const UNREADABLE: &str = "must be sled, or postgres://user:password@host:port/database, with any @ : / ? % in the \
                           password percent-encoded";
@@ -60,10 +60,10 @@ const KNOWN: &[(&str, Option<&str>)] = &[
     ("gssdelegation", None),
 ];
 
-pub struct Parameters(BTreeMap<&'static str, String>);
+pub(crate) struct Parameters(BTreeMap<&'static str, String>);
 
 impl Parameters {
-    pub fn gather(url: &str, environment: Environment<'_>) -> Result<Self, String> {
+    pub(crate) fn gather(url: &str, environment: Environment<'_>) -> Result<Self, String> {
         let mut parameters = Self::from_url(url)?;
         if let Some(service) = parameters.get("service").map(str::to_owned).or_else(|| environment("PGSERVICE")) {
             parameters.add_service(&service, environment)?;
@@ -77,21 +77,21 @@ impl Parameters {
     }
 
     /// An empty value asks for the built-in default.
-    pub fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     /// The items of a parameter that has one for each host.
-    pub fn list(&self, name: &str) -> Vec<&str> {
+    pub(crate) fn list(&self, name: &str) -> Vec<&str> {
         self.get(name).map(|items| items.split(',').collect()).unwrap_or_default()
     }
 
-    pub fn number(&self, name: &str) -> Result<Option<i32>, String> {
+    pub(crate) fn number(&self, name: &str) -> Result<Option<i32>, String> {
         self.get(name).map(|text| text.trim().parse().map_err(|_| format!("{name} must be a whole number"))).transpose()
     }
 
     /// What the parameter's value means, if it has one.
-    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>, String> {
+    pub(crate) fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>, String> {
         let Some(given) = self.get(name) else { return Ok(None) };
         match choices.iter().find(|(word, _)| *word == given) {
             Some((_, meaning)) => Ok(Some(*meaning)),
@@ -163,7 +163,7 @@ impl Parameters {
     }
 }
 
-pub fn in_home(name: &str, environment: Environment<'_>) -> Option<PathBuf> {
+pub(crate) fn in_home(name: &str, environment: Environment<'_>) -> Option<PathBuf> {
     environment("HOME").map(|home| PathBuf::from(home).join(name))
 }
 

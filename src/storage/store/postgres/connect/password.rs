@@ -13,17 +13,17 @@ use crate::{
 };
 
 /// The host, port, database and user that a line of libpq's password file is for.
-pub type Login<'a> = [&'a str; 4];
+pub(crate) type Login<'a> = [&'a str; 4];
 
 #[derive(Clone)]
-pub struct Passwords {
+pub(crate) struct Passwords {
     in_url: Option<String>,
     in_environment: Option<String>,
     passfile: Option<PathBuf>,
 }
 
 impl Passwords {
-    pub fn new(parameters: &Parameters, environment: Environment<'_>) -> Self {
+    pub(crate) fn new(parameters: &Parameters, environment: Environment<'_>) -> Self {
         Self {
             in_url: parameters.get("password").map(String::from),
             in_environment: environment("PGPASSWORD"),
@@ -31,7 +31,7 @@ impl Passwords {
         }
     }
 
-    pub fn find(&self, own_file: Option<&Path>, login: Login<'_>) -> Result<Option<String>> {
+    pub(crate) fn find(&self, own_file: Option<&Path>, login: Login<'_>) -> Result<Option<String>> {
         if self.in_url.is_some() {
             return Ok(self.in_url.clone());
         }

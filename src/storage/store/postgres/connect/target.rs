@@ -36,13 +36,13 @@ pub struct Target {
 }
 
 #[derive(Clone)]
-pub struct Host {
+pub(crate) struct Host {
     pub place: Place,
     pub port: u16,
 }
 
 #[derive(Clone)]
-pub enum Place {
+pub(crate) enum Place {
     /// The folder of a Unix socket.
     Socket(PathBuf),
     /// With an `address`, the name serves only for the certificate and the password file.

@@ -28,7 +28,7 @@ use crate::{
 
 /// libpq's `sslmode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub(crate) enum Mode {
     Disable,
     Allow,
     Prefer,
@@ -55,7 +55,7 @@ const VERSIONS: [(&str, ProtocolVersion); 4] = [
 
 impl Mode {
     /// The connections to try, in order. `Require` is one with TLS, and `Disable` one without.
-    pub fn attempts(self) -> &'static [SslMode] {
+    pub(crate) fn attempts(self) -> &'static [SslMode] {
         match self {
             Self::Disable => &[SslMode::Disable],
             Self::Allow => &[SslMode::Disable, SslMode::Require],
@@ -66,7 +66,7 @@ impl Mode {
 }
 
 #[derive(Clone)]
-pub struct Tls {
+pub(crate) struct Tls {
     pub mode: Mode,
     roots: Option<PathBuf>,
     identity: Option<Identity>,
@@ -82,7 +82,11 @@ struct Identity {
 }
 
 impl Tls {
-    pub fn new(parameters: &Parameters, default_mode: Mode, environment: Environment<'_>) -> Result<Self, String> {
+    pub(crate) fn new(
+        parameters: &Parameters,
+        default_mode: Mode,
+        environment: Environment<'_>,
+    ) -> Result<Self, String> {
         let mode = parameters.choice("sslmode", &MODES)?.unwrap_or(default_mode);
         // A default file may be absent. One that is named must be there, though libpq would go on without it.
         let file = |name, default| {
@@ -105,7 +109,7 @@ impl Tls {
     }
 
     /// Reads the files as they are now.
-    pub fn connector(&self) -> Result<MakeRustlsConnect> {
+    pub(crate) fn connector(&self) -> Result<MakeRustlsConnect> {
         let provider = crypto_provider();
         let verifier = Verifier { check: self.check()?, algorithms: provider.signature_verification_algorithms };
         let builder = ClientConfig::builder_with_provider(provider.clone())
