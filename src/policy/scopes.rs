@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Refuses changes that `actor` may not make. `widening` must have examined them.
-pub(crate) fn check(actor: &ApiKey, base: &Snapshot, _draft: &Snapshot, changes: &[Change]) -> Result<()> {
+pub(crate) fn check(actor: &ApiKey, base: &Snapshot, changes: &[Change]) -> Result<()> {
     for change in changes {
         let check = Check { actor, base, change };
         // An implied change follows from another, which answers for it, unless it widens access.

@@ -57,7 +57,8 @@ pub struct Transaction<'a> {
 pub struct Outcome {
     /// The policy after it.
     pub snapshot: Snapshot,
-    pub(crate) changes: Vec<Change>,
+    #[doc(hidden)]
+    pub changes: Vec<Change>,
     pub(crate) events: Vec<pb::AuditEvent>,
     /// What was accepted, but looks wrong.
     pub warnings: Vec<Problem>,
@@ -95,7 +96,7 @@ impl<'a> Transaction<'a> {
         let value = operation(&mut transaction)?;
         transaction.examine();
         let mut outcome = transaction.finish()?;
-        scopes::check(actor, base, &outcome.snapshot, &outcome.changes)?;
+        scopes::check(actor, base, &outcome.changes)?;
         for change in &mut outcome.changes {
             change.flag_widenings();
         }

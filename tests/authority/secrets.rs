@@ -60,7 +60,7 @@ async fn nothing_that_remit_shows_or_logs_holds_a_secret() {
     admin.ok("RotateSigningKey", json!({})).await;
 
     let mut secrets = signing_seeds(&server);
-    assert_eq!(secrets.len(), 2);
+    assert_eq!(secrets.len(), 3);
     for key in [&admin.secret, &gateway.secret] {
         secrets.extend([key.as_bytes().into(), Sha256::digest(key).to_vec()]);
     }

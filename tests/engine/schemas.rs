@@ -62,6 +62,18 @@ fn another_letter_case_does_not_get_past_an_open_schema() {
 }
 
 #[test]
+fn letter_case_is_checked_at_every_depth_that_the_schema_describes() {
+    let order = json!({"properties": {"amount": {"maximum": 5}, "parts": {"items": {"$ref": "#/$defs/order"}}}});
+    let schema = json!({"$defs": {"order": order}, "allOf": [{"$ref": "#/$defs/order"}]});
+    let snapshot = compile(&with_schema(schema)).unwrap().snapshot;
+    let code = |arguments| remit::decide(&snapshot, &refund(arguments), NOW).answer.code;
+    for arguments in [r#"{"AMOUNT": 9}"#, r#"{"parts": [{}, {"parts": [{"Amount": 9}]}]}"#] {
+        assert_eq!(code(arguments), Code::ArgumentsInvalid, "{arguments}");
+    }
+    assert_eq!(code(r#"{"parts": [{"amount": 5}], "headers": {"Amount": 9}}"#), Code::Allowed);
+}
+
+#[test]
 fn an_agent_that_may_not_call_the_tool_learns_nothing_of_its_schema() {
     let mut bundle = with_schema(schema());
     bundle["agents"][0]["tools"] = json!([]);

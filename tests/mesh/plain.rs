@@ -101,3 +101,19 @@ async fn a_post_with_no_body_and_no_length_passes_unless_a_hidden_body_could_mat
     proxy.check(bare()).await.denied(Form::Plain, "INVALID_REQUEST", "Content-Length: 0");
     proxy.check(Check::http(REFUND, "")).await.allowed();
 }
+
+#[tokio::test]
+async fn a_hidden_body_is_never_left_to_a_mark_or_an_approver() {
+    let (_server, admin, proxy) = Proxy::start(&[]).await;
+    admin.ok("DeleteRule", json!({"id": "cap"})).await;
+    let bare = || Check::http(REFUND, "").without("content-length");
+    let marked = json!({"field": "session.marks", "operator": "contains", "value": "untrusted"});
+    let copied = json!({"field": "arguments.bcc", "operator": "exists"});
+    admin.apply(json!({"rules": [block("no-copies", "refund", json!({"and": [marked, copied]}))]})).await;
+    proxy.check(bare()).await.denied(Form::Plain, "INVALID_REQUEST", "Content-Length: 0");
+
+    admin.ok("DeleteRule", json!({"id": "no-copies"})).await;
+    let refunds = json!({"field": "tool.key", "operator": "eq", "value": "refund"});
+    admin.ok("CreateRule", json!({"rule": {"id": "ask", "effect": "REQUIRE_APPROVAL", "when": refunds}})).await;
+    proxy.check(bare()).await.denied(Form::Plain, "INVALID_REQUEST", "Content-Length: 0");
+}

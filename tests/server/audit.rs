@@ -16,7 +16,7 @@ async fn a_change_has_one_event_and_a_refused_write_has_none() {
     assert_eq!(admin.verified().await["events"], before + 1);
 
     let event = &admin.all("ListAuditEvents", json!({"action": "agent.update"})).await[0];
-    let flags = ["medium_risk:mail.send"];
+    let flags = ["medium_risk:mail.send", "widens"];
     assert_has(
         event,
         json!({"actor_name": "ops", "target": "finance", "revision": granted["revision"], "flags": flags}),

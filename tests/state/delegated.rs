@@ -25,3 +25,24 @@ async fn each_delegating_agents_marks_and_authorizations_apply() {
     assert_eq!([code("email").await, code("lookup").await], ["POLICY_BLOCKED", "DELEGATION_EXCEEDED"]);
     assert_eq!(desk.code(json!({"agent": "helper", "tool": "email"})).await, "ALLOWED", "by itself it is unmarked");
 }
+
+#[tokio::test]
+async fn a_delegators_mark_lifts_nothing() {
+    let desk = Desk::open(&[]).await;
+    let helper = json!({"name": "helper", "capabilities": ["refund.create"], "tools": ["lookup"]});
+    desk.admin.ok("CreateAgent", json!({"agent": helper})).await;
+    let mark = desk.admin.ok("GetTool", json!({"id": "browse"})).await["marks"][0].clone();
+    let is_lookup = json!({"field": "tool.key", "operator": "eq", "value": "lookup"});
+    let is_unmarked = json!({"not": {"field": "session.marks", "operator": "contains", "value": mark}});
+    let rule = json!({"id": "browse-first", "effect": "BLOCK", "when": {"and": [is_lookup, is_unmarked]}});
+    desk.admin.ok("CreateRule", json!({"rule": rule})).await;
+    let expires_at = (remit::now() + std::time::Duration::from_secs(3600)).to_string();
+    let delegation = json!({
+        "delegator_agent": "finance", "delegate": "helper", "capabilities": ["refund.create"], "expires_at": expires_at,
+    });
+    let id = text(&desk.admin.ok("CreateDelegation", json!({"delegation": delegation})).await["id"]);
+
+    assert_eq!(desk.code(json!({"agent": "finance", "tool": "browse"})).await, "ALLOWED");
+    assert_eq!(desk.code(json!({"agent": "finance", "tool": "lookup"})).await, "ALLOWED");
+    assert_eq!(desk.code(json!({"agent": "helper", "tool": "lookup", "delegation_id": id})).await, "POLICY_BLOCKED");
+}

@@ -52,7 +52,7 @@ pub(crate) async fn write_or_plan(
             let reply = run(transaction)?;
             Ok(pb::ApplyReply { widens: transaction.widens(), ..reply })
         })?;
-        let refusal = scopes::check(&caller.key, &base, &outcome.snapshot, &outcome.changes).err();
+        let refusal = scopes::check(&caller.key, &base, &outcome.changes).err();
         let refusal = refusal.map(|error| Problem {
             place: String::new(),
             message: format!("this API key could not apply it, since {error}"),
@@ -95,7 +95,7 @@ pub(crate) fn require_full_view(caller: &Caller) -> Result<()> {
 }
 
 fn plan(base: &Snapshot, Outcome { snapshot: draft, changes, .. }: Outcome) -> pb::Plan {
-    let (reach, loosened) = (widening::reach(base, &draft), widening::loosened(base, &draft, &changes));
+    let (reach, loosened) = (widening::reach(base, &draft), widening::loosened(&changes));
     let (mut planned, mut counts) = (Vec::new(), HashMap::<String, usize>::default());
     for pb::AuditEvent { action, target, before, after, .. } in changes.into_iter().filter_map(chain::describe) {
         let count = counts.entry(action.clone()).or_default();

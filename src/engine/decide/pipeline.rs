@@ -160,35 +160,49 @@ impl<'s> Pipeline<'s, '_> {
         };
         trail.tool = Some(tool);
         trail.recorded = tool.record(arguments.root());
-        trail.recorded_context = tool.record_context(context.root());
+        trail.recorded_context = tool.record_context(context.root(), !call.http_request.is_empty());
 
         let seen;
+        let mut own_marks = None;
         let mut facts = Facts::new(&subject, tool, arguments.root(), context.root(), now);
         match state {
             Memory::None => {}
             Memory::Logged(marks) => facts.marks = marks,
             Memory::State(state) => {
-                seen = marks::seen_by(&subject, state, now);
-                trail.marks = Some(seen.iter().copied().map(Into::into).collect());
-                facts.marks = Some(&seen);
+                seen = marks::Seen::by(&subject, state, now);
+                trail.marks = Some(seen.all.iter().copied().map(Into::into).collect());
+                facts.marks = Some(&seen.all);
+                own_marks = seen.without_delegators();
             }
         }
-        let passage = self.judge(&subject, &facts, trail);
+        let passage = self.judge(&subject, &facts, own_marks, trail);
         facts.for_a_report(|| inspect(&facts));
         *marks_wanted = facts.marks_wanted();
         passage
     }
 
-    /// Checks the agent's authority, and then the rules.
+    /// Checks the agent's authority, and then the rules. `own_marks` is given when `facts` has a delegator's marks too.
+    /// Those may restrict a call and never free it, so it must then pass both with them and without.
     #[inline]
-    fn judge(self, subject: &Subject<'s>, facts: &Facts<'_>, trail: &mut Trail<'s>) -> Passage<'s> {
+    fn judge<'f>(
+        self,
+        subject: &Subject<'s>,
+        facts: &Facts<'f>,
+        own_marks: Option<&'f [&'f str]>,
+        trail: &mut Trail<'s>,
+    ) -> Passage<'s> {
         let (snapshot, tool) = (self.snapshot, facts.tool);
         checks::authorization(subject, self.call, facts)?;
         checks::arguments(facts)?;
         checks::delegation(subject, facts)?;
         checks::destination(self.call, facts)?;
 
-        let ruling = combine::ruling(&snapshot.rules, facts);
+        let mut ruling = combine::ruling(&snapshot.rules, facts);
+        if let Some(own_marks) = own_marks {
+            let alone = facts.with_marks(own_marks);
+            checks::delegation(subject, &alone)?;
+            ruling = ruling.and(combine::ruling(&snapshot.rules, &alone));
+        }
         if !snapshot.shadow_rules.is_empty() {
             trail.shadow = facts.for_a_report(|| combine::shadow_results(facts, ruling.effect()));
         }
@@ -201,7 +215,10 @@ impl<'s> Pipeline<'s, '_> {
 
         // A logged call goes no further than the rules, since the log does not have the state that it met.
         let has_limits = !snapshot.limits.is_empty() && !matches!(self.state, Memory::Logged(_));
-        let charges = if has_limits { usage::charges(&snapshot.limits, facts)? } else { Vec::new() };
+        let mut charges = if has_limits { usage::charges(&snapshot.limits, facts)? } else { Vec::new() };
+        if let Some(own_marks) = own_marks {
+            usage::add_missing(&mut charges, usage::charges(&snapshot.limits, &facts.with_marks(own_marks))?);
+        }
         let changes_state = !charges.is_empty() || !tool.marks.is_empty();
         match (self.state, asking_rules) {
             (Memory::State(state), _) => self.settle(state, facts, answer, asking_rules, charges, trail),

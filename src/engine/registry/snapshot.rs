@@ -137,7 +137,8 @@ impl Snapshot {
 
     /// Compiles one stored thing in place of any earlier version. It checks the thing by itself;
     /// references between things are the writer's to check. After a fault, discard the snapshot.
-    pub(crate) fn put(&mut self, item: &Item, report: &mut Report) {
+    #[doc(hidden)]
+    pub fn put(&mut self, item: &Item, report: &mut Report) {
         self.remove(item.kind(), item.key());
         self.compile(item, report);
         self.pattern_size += self.pattern_size_of(item.kind(), item.key());

@@ -83,6 +83,22 @@ pub(crate) fn combine<'s>(
 }
 
 impl<'s> Ruling<'s> {
+    /// The ruling for a call that must satisfy both.
+    #[cold]
+    pub(crate) fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (block @ Self::Block(..), _) | (_, block @ Self::Block(..)) => block,
+            (Self::Ask(mut rules), Self::Ask(more)) => {
+                rules.extend(more);
+                rules.sort_by_key(|(rule, _)| &rule.rank);
+                rules.dedup_by_key(|(rule, _)| &rule.rank);
+                Self::Ask(rules)
+            }
+            (ask @ Self::Ask(_), Self::Allow(_)) | (Self::Allow(_), ask @ Self::Ask(_)) => ask,
+            (allow @ Self::Allow(_), Self::Allow(_)) => allow,
+        }
+    }
+
     pub(crate) fn effect(&self) -> Effect {
         match self {
             Self::Allow(_) => Effect::Allow,

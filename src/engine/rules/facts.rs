@@ -71,6 +71,12 @@ impl<'a> Facts<'a> {
         }
     }
 
+    /// The same call, seen with other marks.
+    #[cold]
+    pub(crate) fn with_marks(&self, marks: &'a [&'a str]) -> Self {
+        Self { marks: Some(marks), ..Self::new(self.subject, self.tool, self.arguments, self.context, self.now) }
+    }
+
     pub fn marks_wanted(&self) -> MarksWanted {
         self.marks_wanted.get()
     }

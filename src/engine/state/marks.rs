@@ -56,14 +56,28 @@ impl Mark {
 
 /// The marks that a call sees: those of its agent, and of each agent that delegated to it. Otherwise a marked agent
 /// could have another do what it may not.
-pub(crate) fn seen_by<'a>(subject: &Subject<'_>, state: &'a State, now: Millis) -> Vec<&'a str> {
-    let mut seen = Vec::new();
-    let session_id = subject.session.map(|session| session.id.as_str());
-    add_marks_of(&subject.agent.id, session_id, subject.snapshot, state, now, &mut seen);
-    for delegator in subject.chain.iter().filter_map(|link| link.delegator) {
-        add_marks_of(&delegator.id, None, subject.snapshot, state, now, &mut seen);
+pub(crate) struct Seen<'a> {
+    pub all: Vec<&'a str>,
+    /// How many of the first are the agent's own.
+    own: usize,
+}
+
+impl<'a> Seen<'a> {
+    pub(crate) fn by(subject: &Subject<'_>, state: &'a State, now: Millis) -> Self {
+        let mut all = Vec::new();
+        let session_id = subject.session.map(|session| session.id.as_str());
+        add_marks_of(&subject.agent.id, session_id, subject.snapshot, state, now, &mut all);
+        let own = all.len();
+        for delegator in subject.chain.iter().filter_map(|link| link.delegator) {
+            add_marks_of(&delegator.id, None, subject.snapshot, state, now, &mut all);
+        }
+        Self { all, own }
     }
-    seen
+
+    /// The agent's own marks, if a delegator adds any to them.
+    pub(crate) fn without_delegators(&self) -> Option<&[&'a str]> {
+        self.all.get(..self.own).filter(|own| own.len() < self.all.len())
+    }
 }
 
 /// In a session: its marks and the agent's. Outside any: those of all the agent's live sessions too, so that

@@ -119,6 +119,13 @@ pub(crate) struct Entry {
     caller_id: Name,
 }
 
+/// Adds the charges to limits that `charges` does not have yet.
+#[cold]
+pub(crate) fn add_missing<'s>(charges: &mut Vec<Charge<'s>>, mut others: Vec<Charge<'s>>) {
+    others.retain(|other| !charges.iter().any(|charge| std::ptr::eq(charge.limit, other.limit)));
+    charges.append(&mut others);
+}
+
 fn refusal<'s>(limit: &'s Limit, reason: String) -> Answer<'s> {
     Answer { rule_id: &limit.id, ..Answer::new(Code::LimitExceeded, reason) }
 }

@@ -5,7 +5,11 @@ use serde_json::{Map, Value, json};
 use super::received::Received;
 use crate::{
     clock::now,
-    engine::{self, Call, Json, Snapshot, State, document::Document},
+    engine::{
+        Call, Json, Snapshot,
+        decide::pipeline::{Attempt, attempt},
+        document::Document,
+    },
     model::{
         matching::route::{Route, path_segments},
         text::{clip, same_but_for_case},
@@ -55,11 +59,12 @@ pub(crate) fn summary(received: &Received<'_>) -> String {
 /// For a request that seems to have no body, but might have one that the proxy did not send. It may be decided
 /// as having none if the answer is the same when nothing is known of its arguments. Nothing is charged or logged.
 pub(crate) fn check_body_is_immaterial(snapshot: &Snapshot, call: &Call<'_>) -> Result<(), &'static str> {
-    let code_with = |arguments| {
-        let call = Call { arguments, ..*call };
-        engine::decide_with(snapshot, &call, now(), &mut State::default()).answer.code
+    let code_with = |arguments| match attempt(snapshot, &Call { arguments, ..*call }, now()) {
+        Attempt::Decided(verdict) | Attempt::ReportNeedsState(verdict) => Ok(verdict.answer.code),
+        // A mark or a limit may make the body matter, and a person would approve a call without seeing it.
+        Attempt::NeedsState(_) => Err(BODY_UNKNOWN),
     };
-    if code_with(Json::Absent) == code_with(Json::Recorded(&[])) { Ok(()) } else { Err(BODY_UNKNOWN) }
+    if code_with(Json::Absent)? == code_with(Json::Recorded(&[]))? { Ok(()) } else { Err(BODY_UNKNOWN) }
 }
 
 pub(crate) fn read<'a>(snapshot: &Snapshot, received: &'a Received<'_>) -> Result<Plain<'a>, &'static str> {

@@ -313,6 +313,14 @@ mod tests {
     }
 
     #[test]
+    fn a_name_that_starts_like_a_switch_can_still_hold_a_secret() {
+        let value = "q7Zr2LmX9vKd4TnB8wYc1HsJ5fGa3PeU";
+        for start in ["env  PAGE_ACCESS_TOKEN=", "env  NEXT_AUTH_SECRET=", "srv  --with-token  "] {
+            assert!(!redacted(&format!("{start}{value}")).contains(value), "{start}");
+        }
+    }
+
+    #[test]
     fn a_value_is_not_taken_for_a_variables_name() {
         for name in ["GITHUB_TOKEN", "https_proxy", "S3_BUCKET", "_X"] {
             assert!(super::is_variable_name(name), "{name}");

@@ -23,11 +23,12 @@ const SECRET_ENDINGS: [&str; 17] = [
 /// As a last word, `pass` names a secret only after another, as in `DB_PASS`. These may as well name a mode or an id.
 const UNSURE_WORDS: [&str; 12] =
     ["auth", "bearer", "code", "cookie", "credential", "credentials", "key", "pass", "pat", "pw", "sig", "signature"];
-/// A name that starts with one of these is a switch or a count, as `--no-password` and `MAX_TOKEN` are.
+/// A name that starts with one of these may be a switch or a count, as `--no-password` and `MAX_TOKEN` are.
 const HARMLESS_STARTS: [&str; 15] = [
     "allow", "ask", "disable", "enable", "max", "min", "next", "no", "page", "prompt", "require", "skip", "use",
     "with", "without",
 ];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Secrecy {
     Secret,
@@ -54,11 +55,16 @@ pub(crate) fn secrecy(name: &str) -> Secrecy {
     let (Some(first), Some(last)) = (words.first(), words.last()) else { return Secrecy::Harmless };
     let joined = words.concat();
     let is_pass_of_something = words.len() > 1 && last == "pass";
-    if HARMLESS_STARTS.contains(&first.as_str()) || words.iter().any(|word| word == "public") {
+    let ends_as_a_secret = is_pass_of_something || SECRET_ENDINGS.iter().any(|ending| joined.ends_with(ending));
+    let starts_as_a_switch = HARMLESS_STARTS.contains(&first.as_str());
+    if words.iter().any(|word| word == "public") {
         Secrecy::Harmless
-    } else if is_pass_of_something || SECRET_ENDINGS.iter().any(|ending| joined.ends_with(ending)) {
+    } else if ends_as_a_secret && starts_as_a_switch {
+        // `--no-password` is a switch, and `PAGE_ACCESS_TOKEN` is not.
+        Secrecy::Unsure
+    } else if ends_as_a_secret {
         Secrecy::Secret
-    } else if UNSURE_WORDS.contains(&last.as_str()) {
+    } else if UNSURE_WORDS.contains(&last.as_str()) && !starts_as_a_switch {
         Secrecy::Unsure
     } else {
         Secrecy::Harmless

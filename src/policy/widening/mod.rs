@@ -74,7 +74,7 @@ pub(crate) fn for_reply(changes: &[Change]) -> Vec<String> {
 }
 
 /// What examined changes widen, for a plan, which has [`reach`] beside this.
-pub(crate) fn loosened(_base: &Snapshot, _draft: &Snapshot, changes: &[Change]) -> Vec<String> {
+pub(crate) fn loosened(changes: &[Change]) -> Vec<String> {
     let others = in_order(changes).filter(|(_, widening)| widening.sort != Sort::Reach);
     others.map(|(change, widening)| change.sentence(widening)).collect()
 }

@@ -2,7 +2,10 @@
 
 use super::review::{Review, Sides, Ways, named, only_in};
 use crate::{
-    engine::{Snapshot, registry::reads::Input},
+    engine::{
+        Snapshot,
+        registry::{compiled::input_schema::is_discovered, reads::Input},
+    },
     model::{
         names::scope::Scope,
         pb::{self, RiskLevel, tool::Status},
@@ -86,8 +89,9 @@ fn compare_fields(review: &Review<'_>, before: &pb::Tool, after: &pb::Tool, ways
     if checks_arguments(review.base, key) {
         // A sync must always be able to record what a server lists. No call passes until that is approved.
         let awaits_approval = after.status() != Status::Enabled && after.fingerprint != after.approved_fingerprint;
-        let scope =
-            if awaits_approval && *check_arguments == after.check_arguments { Scope::ToolManage } else { scope };
+        let is_servers_own = is_discovered(before) && is_discovered(after);
+        let is_sync = awaits_approval && is_servers_own && *check_arguments == after.check_arguments;
+        let scope = if is_sync { Scope::ToolManage } else { scope };
         if !checks_arguments(review.draft, key) {
             ways.add(scope, "no longer has its arguments checked against a schema");
         } else if *input_schema != after.input_schema {

@@ -3,12 +3,13 @@
 use jsonschema::Validator;
 use serde_json::Value;
 
+use super::spellings::Spellings;
 use crate::{
     engine::document::{Cursor, validated::Documents},
     model::{
         pb,
         schema::json,
-        text::{clip, printable, quoted, same_but_for_case},
+        text::{clip, printable},
     },
 };
 
@@ -17,8 +18,7 @@ const MAX_MESSAGE_BYTES: usize = 400;
 #[derive(Debug)]
 pub struct InputSchema {
     validator: Validator<Documents>,
-    /// The names of the arguments that it describes.
-    properties: Box<[String]>,
+    spellings: Spellings,
 }
 
 /// Whether the tool's schema is the one in its MCP definition, which is its server's to enforce.
@@ -37,18 +37,12 @@ impl InputSchema {
             let at = if place.is_empty() { place } else { format!(" at {place}") };
             short(&format!("is not a JSON Schema that stands by itself{at}: {error}"))
         })?;
-        let properties = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(|it| it.keys());
-        Ok(Self { validator, properties: properties.cloned().collect() })
+        Ok(Self { validator, spellings: Spellings::of(schema) })
     }
 
     /// The error says what a model must mend. It is logged, so it names keys, and never a value.
     pub fn check(&self, arguments: Cursor<'_>) -> Result<(), String> {
-        // Some tools would read `AMOUNT` as `amount`, which the validator would not check.
-        for key in arguments.children().map(Cursor::key).filter(|key| !self.properties.iter().any(|it| it == key)) {
-            if let Some(meant) = self.properties.iter().find(|name| same_but_for_case(name, key)) {
-                return Err(format!("The argument {} must be spelled {}.", quoted(key), quoted(meant)));
-            }
-        }
+        self.spellings.check(arguments)?;
         if self.validator.is_valid(arguments) {
             return Ok(());
         }

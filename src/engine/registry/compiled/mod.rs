@@ -10,4 +10,5 @@ pub(crate) mod input_schema;
 pub(crate) mod mcp;
 pub(crate) mod passport;
 pub(crate) mod session;
+mod spellings;
 pub(crate) mod tool;

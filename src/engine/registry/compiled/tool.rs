@@ -132,8 +132,10 @@ impl Tool {
 
     /// The context's JSON text, for a tool that records everything.
     #[inline]
-    pub fn record_context(&self, context: Cursor<'_>) -> String {
-        let wanted = self.recorded.iter().any(|(_, path)| path.is_none());
+    pub fn record_context(&self, context: Cursor<'_>, is_http_request: bool) -> String {
+        // A URL's query often carries a token.
+        let has_query = || context.children().any(|it| it.key() == "query" && it.children().next().is_some());
+        let wanted = self.recorded.iter().any(|(_, path)| path.is_none()) && !(is_http_request && has_query());
         wanted.then(|| context.canonical()).filter(|json| json.len() <= MAX_RECORDED_BYTES).unwrap_or_default()
     }
 
