@@ -1,8 +1,8 @@
 //! Updates that would do more, or less, than they read as doing, because something in them is empty.
 
-use super::transaction::Transaction;
+use super::{kinds::exceptions::is_exception, transaction::Transaction};
 use crate::model::{
-    pb::{self, Decision, agent::Status},
+    pb::{self, agent::Status},
     schema::resource::Item,
     time::Millis,
 };
@@ -31,8 +31,7 @@ pub(crate) fn refuse_emptied_bounds(before: &Item, after: &Item, transaction: &m
             }
         }
         (Item::Rule(before), Item::Rule(after)) => {
-            let is_exception = after.then.as_ref().is_some_and(|then| then.decision() == Decision::Allow);
-            if is_exception && before.when.is_some() && after.when.is_none() {
+            if is_exception(after) && before.when.is_some() && after.when.is_none() {
                 refuse("when", "the exception would then always apply", "if you mean that, put the whole rule");
             }
         }

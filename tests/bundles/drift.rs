@@ -158,3 +158,36 @@ async fn a_deleted_capability_returns_with_its_risk_once_something_needs_it() {
     apply(&server, "shop.json", &bundle, &[]).ok();
     assert_has(&export(&server)["capabilities"][2], json!({"id": "vault.open", "risk_level": "high"}));
 }
+
+#[tokio::test]
+async fn a_key_that_could_not_undo_a_change_cannot_have_it_forgotten() {
+    let suspend = json!({"id": "finance", "agent": {"status": "SUSPENDED"}});
+    for (scope, method, request, code) in [
+        ("agent:manage", "RevokeTool", json!({"agent": "finance", "tool": "refund"}), "TOOL_NOT_AUTHORIZED"),
+        ("agent:manage", "DeleteAgent", json!({"id": "finance"}), "AGENT_UNKNOWN"),
+        ("tool:authorize", "UpdateAgent", suspend, "AGENT_SUSPENDED"),
+    ] {
+        let mut bundle = shop::bundle();
+        bundle["agents"][0]["status"] = "ACTIVE".into();
+        let server = with_shop(&bundle);
+        server.admin().ok(method, request).await;
+        let mut live = export(&server);
+        live["name"] = "shop".into();
+        server.admin().with_scopes(&[scope]).await.apply(live).await;
+        apply(&server, "shop.json", &bundle, &[]).ok();
+        assert_eq!(refund(&server, 1).await, code, "{method}");
+    }
+}
+
+#[tokio::test]
+async fn an_approval_names_only_so_many_of_the_agents_that_a_bundle_authorized() {
+    let server = with_shop(&shop::bundle());
+    let definitions = ["find", "list"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}).to_string());
+    let create = json!({"name": "crm", "url": "https://crm.test/mcp"});
+    server.admin().ok("SyncMcpTools", json!({"create": create, "definitions": definitions})).await;
+    let mut agents: Vec<_> = (10..35).map(|n| json!({"name": format!("a{n}"), "tools": ["mcp_crm__find"]})).collect();
+    agents.push(json!({"name": "lister", "tools": ["mcp_crm__list"]}));
+    apply(&server, "fleet.json", &json!({"agents": agents}), &[]).ok();
+    let reply = server.admin().ok("ApproveMcpTools", json!({"server": "crm", "agent": "finance", "all": true})).await;
+    assert_mentions(&reply.to_string(), &[r#"\"a29\" and 5 more"#, r#"before: \"lister\""#]);
+}

@@ -115,3 +115,16 @@ async fn a_key_for_one_agent_applies_and_prunes_that_agent() {
     limited.apply(json!({"name": "own", "agents": [{"name": "helper", "system_prompt": "Help."}]})).await;
     assert_has(&limited.ok("Apply", json!({"bundle": {"name": "own"}, "prune": true})).await, json!({"deleted": 1}));
 }
+
+#[tokio::test]
+async fn a_restriction_that_another_bundle_lists_passes_to_that_one() {
+    let (server, mut without) = (with_shop(&shop::bundle()), shop::bundle());
+    let moved = json!({"rules": without["rules"].take()});
+    without["rules"] = json!([]);
+    apply(&server, "caps.json", &moved, &[]).ok();
+    let pruned = apply(&server, "shop.json", &without, &["--prune"]).ok();
+    assert_mentions(&pruned.stdout, &[r#"stays in force with the bundle "caps""#, "0 deleted"]);
+    apply(&server, "caps.json", &moved, &[]).ok();
+    assert_eq!(refund(&server, 900).await, "POLICY_BLOCKED");
+    assert_mentions(&apply(&server, "caps.json", &json!({}), &["--prune"]).ok().stdout, &["1 deleted"]);
+}

@@ -11,3 +11,11 @@ mod live;
 mod names;
 mod start_up;
 mod upgrade;
+
+/// `.ci/run postgres interop` runs these.
+mod interop {
+    #[allow(dead_code)]
+    #[path = "../../replicas/interop/cluster.rs"]
+    mod cluster;
+    mod superseded;
+}

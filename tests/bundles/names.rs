@@ -68,7 +68,10 @@ async fn a_bundle_adopts_what_has_no_owner_and_what_it_changes() {
     assert_eq!(column(&owned, "key"), ["cap", "incident"]);
     let refund_tool = &server.cli(&["owners", "refund", "-o", "json"]).ok().json()["items"][0];
     assert_has(refund_tool, json!({"kind": "tool", "owner": "shop", "also_listed_by": ["rules"]}));
-    assert_mentions(&apply(&server, "rules.json", &json!({}), &["--prune"]).ok().stdout, &["2 deleted"]);
+    assert_mentions(
+        &apply(&server, "rules.json", &json!({}), &["--prune"]).ok().stdout,
+        &[r#"stays in force with the bundle "shop""#, "1 deleted"],
+    );
 }
 
 #[tokio::test]

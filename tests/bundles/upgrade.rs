@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::{
     fixture::*,
     start_up::give,
@@ -69,4 +71,25 @@ async fn the_first_apply_names_what_may_have_left_it() {
     server.resume();
     let other = server.file("applied.yaml", "agents: [{name: trainee}]");
     assert_mentions(&server.cli(&["apply", "--prune", "--force", &other]).ok().stderr, &["no owner", "support"]);
+}
+
+#[tokio::test]
+async fn an_inferred_listing_keeps_no_restriction_weaker_than_the_file_has_it() {
+    let named = |name| json!({"field": "agent.name", "operator": "eq", "value": name});
+    let rule = |when| json!({"id": "no-temps", "when": when, "then": {"decision": "BLOCK"}});
+    let disabled = json!({"id": "no-temps", "rule": {"enabled": false}, "update_mask": {"paths": ["enabled"]}});
+    for (method, request, for_the_intern) in [
+        ("DeleteRule", json!({"id": "no-temps"}), "ALLOWED"),
+        ("UpdateRule", disabled, "ALLOWED"),
+        ("PutRule", json!({"rule": rule(named("intern"))}), "ALLOWED"),
+        // One that stops all that the file's does, and more, stands.
+        ("PutRule", json!({"rule": {"id": "no-temps", "then": {"decision": "BLOCK"}}}), "POLICY_BLOCKED"),
+    ] {
+        let mut server = restored();
+        server.resume();
+        server.admin().ok(method, request).await;
+        apply(&server, "freeze.json", &json!({"rules": [rule(named("temp"))]}), &[]).ok();
+        assert_eq!(call(&server, "temp", "lookup").await, "POLICY_BLOCKED", "{method}");
+        assert_eq!(call(&server, "intern", "lookup").await, for_the_intern, "{method}");
+    }
 }

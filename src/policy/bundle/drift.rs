@@ -7,6 +7,7 @@
 use std::mem;
 
 use foldhash::HashSet;
+use prost::DecodeError;
 
 use super::{
     entry::{Entry, Keys},
@@ -14,7 +15,8 @@ use super::{
     parts::{self, Digest, Layout, PartName, Parts},
 };
 use crate::{
-    model::{names::mcp, schema::resource::Kind},
+    engine::Snapshot,
+    model::{names::mcp, schema::resource::Kind, time::Millis},
     policy::transaction::Transaction,
 };
 
@@ -122,11 +124,12 @@ pub(crate) struct Merge<'a, T> {
 }
 
 impl<T: Entry> Merge<'_, T> {
-    pub(crate) fn run(&self, layout: &Layout, transaction: &Transaction<'_>) -> Option<Merged<T>> {
-        let mut wanted = self.written.settled.clone()?;
+    /// `None` if the bundle's version goes in, and there is nothing to say.
+    pub(crate) fn run(&self, layout: &Layout, transaction: &Transaction<'_>) -> Result<Option<Merged<T>>, DecodeError> {
+        let Some(mut wanted) = self.written.settled.clone() else { return Ok(None) };
         wanted.forget(self.around.absent);
         if wanted == *self.live {
-            return None;
+            return Ok(None);
         }
         let (wanted, live) = (layout.cut(&wanted), layout.cut(self.live));
         let only_wanted = wanted.names().filter(|name| live.get(name).is_none());
@@ -145,23 +148,38 @@ impl<T: Entry> Merge<'_, T> {
         };
         if fates.iter().any(|(_, fate)| *fate == Fate::Undecided) {
             // All together, since fields such as a limit's max and window mean something only as a pair.
-            let is_harmless = with(&fates, &[Fate::Undecided]).is_some_and(|it| widens_nothing(it, transaction));
+            let is_harmless = widens_nothing(with(&fates, &[Fate::Undecided])?, transaction.base, transaction.now);
             for (_, fate) in fates.iter_mut().filter(|(_, fate)| *fate == Fate::Undecided) {
                 *fate = if is_harmless { Fate::Undone } else { Fate::Stands };
             }
         }
 
         let keeps_any = fates.iter().any(|(_, fate)| matches!(fate, Fate::Stands | Fate::Lapsed));
-        let entry = if keeps_any { with(&fates, &[Fate::Applied, Fate::Undone]) } else { None };
+        let entry = if keeps_any { Some(with(&fates, &[Fate::Applied, Fate::Undone])?) } else { None };
+        if entry.as_ref().is_some_and(|entry| self.weakens_on_a_guess(entry, transaction)) {
+            let overruled = fates.iter().filter(|(_, fate)| *fate != Fate::Applied);
+            let undone = overruled.map(|(name, _)| name.to_string()).collect();
+            return Ok(Some(Merged { entry: None, drift: Vec::new(), undone, has_no_destination_left: false }));
+        }
         let is_bounded = |parts: &Parts| parts.names().any(|name| name.field == "destinations");
         let having = |wanted: Fate| fates.iter().filter(move |(_, fate)| *fate == wanted).map(|(name, _)| *name);
-        Some(Merged {
+        Ok(Some(Merged {
             has_no_destination_left: is_bounded(&wanted)
                 && entry.as_ref().is_some_and(|it| !is_bounded(&layout.cut(it))),
             entry,
             drift: having(Fate::Stands).map(|name| self.describe(name, &wanted, &live)).collect(),
             undone: having(Fate::Undone).map(PartName::to_string).collect(),
-        })
+        }))
+    }
+
+    /// Whether `merged` may stop less than the bundle's restriction does, though nobody is known to have changed it.
+    fn weakens_on_a_guess(&self, merged: &T, transaction: &Transaction<'_>) -> bool {
+        let Some(wanted) = self.written.settled.as_ref().filter(|it| it.restricts() && self.earlier.is_inferred())
+        else {
+            return false;
+        };
+        let as_written = Transaction::simulate(transaction.base, transaction.now, |it| Ok(it.stage(wanted.clone())));
+        !as_written.is_ok_and(|(_, outcome)| widens_nothing(merged.clone(), &outcome.snapshot, transaction.now))
     }
 
     fn fate(&self, name: &PartName, wanted: &Parts, live: &Parts, transaction: &Transaction<'_>) -> Fate {
@@ -228,9 +246,9 @@ fn is_switch(name: &PartName) -> bool {
     name.field == "status" || name.field == "enabled"
 }
 
-/// Tries storing `entry` in place of the live one. What cannot be tried is not known to be harmless.
-fn widens_nothing<T: Entry>(entry: T, transaction: &Transaction<'_>) -> bool {
-    let trial = Transaction::simulate(transaction.base, transaction.now, |trial| {
+/// Tries storing `entry` in place of the one in `base`. What cannot be tried is not known to be harmless.
+fn widens_nothing<T: Entry>(entry: T, base: &Snapshot, now: Millis) -> bool {
+    let trial = Transaction::simulate(base, now, |trial| {
         trial.stage(entry);
         Ok(trial.widens())
     });

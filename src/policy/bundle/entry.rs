@@ -10,7 +10,7 @@ use crate::{
         schema::resource::Kind,
         text::quoted,
     },
-    policy::kinds::{Managed, capability},
+    policy::kinds::{Managed, capability, exceptions::is_exception},
 };
 
 /// The kinds that a bundle holds.
@@ -205,7 +205,7 @@ impl Entry for pb::Rule {
     }
 
     fn restricts(&self) -> bool {
-        self.then.as_ref().is_some_and(|then| then.decision() != pb::Decision::Allow)
+        !is_exception(self)
     }
 
     fn switched_off(&self) -> Option<&'static str> {

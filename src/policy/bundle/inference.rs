@@ -2,7 +2,7 @@
 //!
 //! The events tell what the start-up bundle wrote, but not an apply from an edit by hand. So each entry is given a
 //! listing with every value that it has had: a bundle that has one of those may well be unchanged, and then it
-//! must not undo what came after.
+//! must not undo what came after. Such a guess never leaves a restriction weaker than a bundle has it.
 
 use std::collections::BTreeMap;
 
@@ -71,7 +71,8 @@ impl Inference {
             Some(Item::Agent(agent)) => self.note_version(agent, event),
             Some(Item::Rule(rule)) => self.note_version(rule, event),
             Some(Item::Limit(limit)) => self.note_version(limit, event),
-            // A deletion leaves the versions as they are, and so it stands. No bundle holds any other kind.
+            // A deletion leaves the versions as they are, and so it stands, unless it is of a restriction.
+            // No bundle holds any other kind.
             Some(_) | None => {}
         }
     }

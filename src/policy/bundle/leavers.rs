@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{Snapshot, registry::compiled::api_key::ApiKey},
-    model::{Error, ErrorKind, Problem, Result, pb, schema::resource::Kind, text::quoted},
+    model::{Error, ErrorKind, Problem, Result, names::scope::Scope, pb, schema::resource::Kind, text::quoted},
     policy::{
         kinds::{Managed, capability, exceptions, tool},
         transaction::Transaction,
@@ -23,7 +23,19 @@ const NAMED_IN_REFUSAL: usize = 20;
 /// Whether a key may change what is remembered of an entry. That decides what a later apply deletes or restores, so
 /// it takes a scope that writes the kind.
 pub(crate) fn may_keep_record(actor: &ApiKey, kind: Kind) -> bool {
-    let writers = match kind {
+    writers(actor, kind).iter().any(|scope| actor.scopes.has(*scope))
+}
+
+/// Whether a key may have Remit forget what others did to an entry. The next apply would then undo that, so it takes
+/// every scope that undoing it could.
+pub(crate) fn may_forget(actor: &ApiKey, kind: Kind) -> bool {
+    may_keep_record(actor, kind)
+        && writers(actor, kind).iter().all(|scope| actor.scopes.has(*scope))
+        && (kind != Kind::Capability || actor.scopes.has(Scope::AgentManageCapabilities))
+}
+
+fn writers(actor: &ApiKey, kind: Kind) -> &'static [Scope] {
+    match kind {
         Kind::Agent => pb::Agent::WRITERS,
         _ if !actor.agents.is_empty() => &[],
         Kind::Capability => pb::Capability::WRITERS,
@@ -32,8 +44,7 @@ pub(crate) fn may_keep_record(actor: &ApiKey, kind: Kind) -> bool {
         Kind::Rule => pb::Rule::WRITERS,
         Kind::Limit => pb::Limit::WRITERS,
         _ => &[],
-    };
-    writers.iter().any(|scope| actor.scopes.has(*scope))
+    }
 }
 
 /// What one apply deletes.
@@ -57,10 +68,13 @@ impl Going {
     /// Deletes all but the capabilities, which must wait until it is known what needs them.
     pub(crate) fn delete(&self, transaction: &mut Transaction<'_>) {
         self.delete_each::<pb::Limit>(transaction);
-        exceptions::take_out_of_lifts(&self.of(Kind::Rule), transaction);
-        self.delete_each::<pb::Rule>(transaction);
+        // Rules and tools are each unlinked at once, since that looks at every exception, or every agent.
+        let rules = self.of(Kind::Rule);
+        exceptions::take_out_of_lifts(&rules, transaction);
+        for id in rules {
+            transaction.remove(Kind::Rule, id);
+        }
         self.delete_each::<pb::Agent>(transaction);
-        // All at once, since each revocation looks at every agent.
         let tools = self.of(Kind::Tool);
         tool::revoke_everywhere(&tools, transaction);
         for key in tools {
@@ -90,24 +104,51 @@ impl Leaver {
         named(self.kind, &self.key)
     }
 
+    fn mention(&self) -> String {
+        format!("The {} is not in this bundle, and stays in force.", self.named())
+    }
+
     /// Deleting a restriction widens, so it is not done on the strength of a guess at what the bundle once listed.
     /// Nor is deleting a capability, which the bundle may only have implied.
     fn is_spared(&self, snapshot: &Snapshot) -> bool {
-        let takes_certainty = match self.kind {
+        (self.restricts(snapshot) || self.kind == Kind::Capability) && self.is_inferred()
+    }
+
+    fn restricts(&self, snapshot: &Snapshot) -> bool {
+        match self.kind {
             Kind::Rule => snapshot.records.get::<pb::Rule>(&self.key).is_some_and(|rule| rule.restricts()),
-            kind => matches!(kind, Kind::Limit | Kind::Capability),
-        };
-        takes_certainty && self.is_inferred()
+            kind => kind == Kind::Limit,
+        }
+    }
+
+    /// The bundle that takes over a restriction, since it lists that too. To it, a deletion would be drift that stands.
+    fn heir(&self, snapshot: &Snapshot) -> Option<String> {
+        self.record.others().next().filter(|_| self.restricts(snapshot)).map(str::to_owned)
     }
 
     fn is_inferred(&self) -> bool {
         self.record.listing_by(&self.record.owner).is_some_and(|listing| listing.inferred)
     }
 
-    fn disown(mut self, transaction: &mut Transaction<'_>, said: &mut Vec<String>) -> Result<()> {
+    fn check_may_disown(&self, transaction: &Transaction<'_>) -> Result<()> {
         if !may_keep_record(transaction.actor, self.kind) {
             return Err(Error::denied(format!("only a key that may change the {} may disown it", self.named())));
         }
+        Ok(())
+    }
+
+    fn hand_over(mut self, heir: String, transaction: &mut Transaction<'_>, said: &mut Vec<String>) -> Result<()> {
+        self.check_may_disown(transaction)?;
+        let (name, to) = (self.named(), quoted(&heir));
+        said.push(format!("The {name} has left the bundle, and stays in force with the bundle {to}, which lists it."));
+        let owner = std::mem::replace(&mut self.record.owner, heir);
+        self.record.unlist(&owner);
+        ownership::store(transaction, self.record);
+        Ok(())
+    }
+
+    fn disown(mut self, transaction: &mut Transaction<'_>, said: &mut Vec<String>) -> Result<()> {
+        self.check_may_disown(transaction)?;
         // A capability that a grant implied looks the same in the audit events as one that was listed.
         if self.kind != Kind::Capability || !self.is_inferred() {
             said.push(format!("The {} has left the bundle, and stays in force with no owner.", self.named()));
@@ -171,12 +212,14 @@ pub(crate) fn settle(
         return Err(refusal(bundle, &own));
     }
     if options.leavers == Leavers::Mention {
-        said.extend(own.iter().map(|it| format!("The {} is not in this bundle, and stays in force.", it.named())));
+        said.extend(own.iter().map(Leaver::mention));
         return Ok(going);
     }
     for leaver in own {
         if options.leavers == Leavers::Disown || leaver.is_spared(transaction.base) {
             leaver.disown(transaction, said)?;
+        } else if let Some(heir) = leaver.heir(transaction.base) {
+            leaver.hand_over(heir, transaction, said)?;
         } else {
             going.add(leaver.kind, &leaver.key);
             leaver.give_up(bundle, transaction, said);
@@ -186,6 +229,21 @@ pub(crate) fn settle(
         leaver.leave_to_its_owner(bundle, transaction);
     }
     Ok(going)
+}
+
+/// Refuses with `advice` if something other than a restriction has left the bundle. Otherwise, names what has.
+pub(crate) fn only_restrictions(
+    transaction: &mut Transaction<'_>,
+    listed: &Keys,
+    bundle: &str,
+    advice: &str,
+) -> Result<Vec<String>> {
+    let own = find(transaction, listed, bundle).into_iter().filter(|leaver| leaver.record.owner == bundle);
+    let (restrictions, permitting): (Vec<_>, Vec<_>) = own.partition(|leaver| leaver.restricts(transaction.base));
+    if !permitting.is_empty() {
+        return Err(naming(advice.to_owned(), &permitting));
+    }
+    Ok(restrictions.iter().map(Leaver::mention).collect())
 }
 
 /// The leavers that the actor may know of. Of one that is deleted already, it only tidies the record.
@@ -202,7 +260,7 @@ fn find(transaction: &mut Transaction<'_>, listed: &Keys, bundle: &str) -> Vec<L
         }
         match base.records.item(kind, key) {
             Some(entry) if actor.may_see(&entry) => leavers.push(Leaver { kind, key: key.to_owned(), record }),
-            None if actor.agents.is_empty() && may_keep_record(actor, kind) => {
+            None if actor.agents.is_empty() && may_forget(actor, kind) => {
                 record.unlist(bundle);
                 ownership::store(transaction, record);
             }

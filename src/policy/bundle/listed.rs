@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::{
     drift::{Merge, Surroundings, Written},
     entry::{Entry, Keys, named},
-    leavers::may_keep_record,
+    leavers::{may_forget, may_keep_record},
     options::{Drift, Options},
     ownership,
     parts::Layout,
@@ -79,7 +79,8 @@ impl<'a> Staging<'a> {
     }
 
     /// Notes an entry that someone has deleted since the bundle listed it. Only a restriction comes back by being
-    /// edited: to anything else, a change of its description would undo a revocation.
+    /// edited: to anything else, a change of its description would undo a revocation. A restriction also comes
+    /// back if it is only inferred that the bundle listed it.
     fn leave_deleted<T: Entry>(&mut self, entry: &T, layout: &Layout, transaction: &mut Transaction<'_>) {
         let (Some(bundle), Drift::Stands) = (&self.options.owner, self.options.drift) else { return };
         if transaction.base.has(T::KIND, entry.key()) {
@@ -122,13 +123,18 @@ impl<'a> Staging<'a> {
             }
         };
         if may_keep_record(transaction.actor, T::KIND) {
+            let mut digests = written.digests();
+            if let Some(live) = live.as_ref().filter(|_| !may_forget(transaction.actor, T::KIND)) {
+                let cut = |entry: &T| layout.cut(&entry.portable(&transaction.draft));
+                digests.extend(record.earlier(bundle).of_untouched(&cut(live), &cut(&staged)));
+            }
             let is_changed = live.as_ref() != Some(&staged);
             if record.owner != *bundle && (record.owner.is_empty() || is_changed) {
                 self.adopted.extend(live.is_some().then(|| adoption(T::KIND, staged.key(), &record.owner)));
                 record.unlist("");
                 record.owner.clone_from(bundle);
             }
-            record.list(bundle, written.digests());
+            record.list(bundle, digests);
             ownership::store(transaction, record);
         }
         staged
@@ -159,7 +165,15 @@ impl<'a> Staging<'a> {
         let around = Surroundings { listed: self.listed, going: self.going, absent: &self.absent };
         let portable = live.portable(&transaction.draft);
         let merge = Merge { written, earlier: record.earlier(bundle), live: &portable, around: &around };
-        let Some(merged) = merge.run(layout, transaction) else { return self.stage_as_written(entry, transaction) };
+        let merged = match merge.run(layout, transaction) {
+            Ok(Some(merged)) => merged,
+            Ok(None) => return self.stage_as_written(entry, transaction),
+            Err(fault) => {
+                let message = format!("cannot be merged with what was changed outside the bundle: {fault}");
+                transaction.report.error("", message);
+                return live.clone();
+            }
+        };
 
         self.drift.extend(merged.drift.iter().map(|what| format!("{} {what}.", subject())));
         if !merged.undone.is_empty() {

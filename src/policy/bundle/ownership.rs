@@ -1,8 +1,10 @@
 //! The stored record of which bundle owns an entry, and of how each bundle last had it.
 
+use foldhash::HashSet;
+
 use super::{
     entry::KINDS,
-    parts::{Digest, PartName, digest_of_absence, name_in},
+    parts::{Digest, PartName, Parts, digest_of_absence, name_in},
 };
 use crate::{
     engine::Snapshot,
@@ -72,7 +74,9 @@ impl pb::Ownership {
     }
 
     /// Notes how `bundle` has the entry now.
-    pub(super) fn list(&mut self, bundle: &str, parts: Vec<Digest>) {
+    pub(super) fn list(&mut self, bundle: &str, mut parts: Vec<Digest>) {
+        parts.sort_unstable();
+        parts.dedup();
         let listing = pb::Listing { bundle: bundle.into(), parts, inferred: false };
         match self.listings.iter_mut().find(|it| it.bundle == bundle) {
             Some(earlier) => *earlier = listing,
@@ -131,12 +135,27 @@ impl Earlier<'_> {
             || self.had_value(digest_of_absence(name.digest()))
     }
 
-    /// Whether the whole entry was as these sorted digests have it.
+    /// Whether the whole entry was certainly as these sorted digests have it.
     pub fn was(self, digests: &[Digest]) -> bool {
-        self.0.iter().any(|listing| match listing.inferred {
-            true => digests.iter().all(|digest| listing.parts.binary_search(digest).is_ok()),
-            false => listing.parts == digests,
-        })
+        self.0.iter().any(|listing| !listing.inferred && listing.parts == digests)
+    }
+
+    /// Whether it may hold values that no bundle had.
+    pub fn is_inferred(self) -> bool {
+        self.0.iter().any(|listing| listing.inferred)
+    }
+
+    /// What must still be remembered after a write that took the entry from `before` to `after`, if its actor may not
+    /// make Remit forget: how each part was listed, unless the write changed that part, and so answers for it.
+    pub(super) fn of_untouched(self, before: &Parts, after: &Parts) -> Vec<Digest> {
+        let is_touched = |name: &&PartName| before.get(name) != after.get(name);
+        let touched: HashSet<_> =
+            before.names().chain(after.names()).filter(is_touched).map(PartName::digest).collect();
+        let values = self.0.iter().flat_map(|listing| listing.parts.iter().copied());
+        // A permission that someone else added goes at the next apply anyway.
+        let added_by_others = before.names().filter(|name| !name.is_permission() && self.lacked(name));
+        let absences = added_by_others.map(|name| digest_of_absence(name.digest()));
+        values.chain(absences).filter(|digest| !touched.contains(&name_in(*digest))).collect()
     }
 }
 

@@ -4,7 +4,10 @@
 //! later is a part too, and is never left out of a comparison.
 
 use foldhash::HashMap;
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, encode_key, encode_varint, skip_field};
+use prost::{
+    DecodeError,
+    encoding::{DecodeContext, WireType, decode_key, decode_varint, encode_key, encode_varint, skip_field},
+};
 use prost_reflect::MessageDescriptor;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -160,8 +163,8 @@ impl Layout {
 }
 
 /// The entry that has these parts.
-pub(crate) fn join<'a, T: Stored>(values: impl Iterator<Item = &'a [u8]>) -> Option<T> {
-    T::decode(values.collect::<Vec<_>>().concat().as_slice()).ok()
+pub(crate) fn join<'a, T: Stored>(values: impl Iterator<Item = &'a [u8]>) -> Result<T, DecodeError> {
+    T::decode(values.collect::<Vec<_>>().concat().as_slice())
 }
 
 /// One field of an encoded message.
@@ -219,7 +222,7 @@ mod tests {
             names,
             ["name", r#""team" in labels"#, r#""a.b" in capabilities"#, r#""x" in tools"#, r#""y" in tools"#]
         );
-        assert_eq!(join(parts.iter().map(|(_, value)| value)), Some(agent));
+        assert_eq!(join(parts.iter().map(|(_, value)| value)), Ok(agent));
     }
 
     #[test]
@@ -228,7 +231,7 @@ mod tests {
         let rule = pb::Rule { id: "r".into(), then: Some(then), ..Default::default() };
         let parts = Layout::of::<pb::Rule>().cut(&rule);
         assert_eq!(parts.names().map(PartName::member).collect::<Vec<_>>(), ["", "decision", "reason"]);
-        assert_eq!(join(parts.iter().map(|(_, value)| value)), Some(rule));
+        assert_eq!(join(parts.iter().map(|(_, value)| value)), Ok(rule));
     }
 
     /// Were these to change, every file would seem edited, and would undo every revocation.

@@ -23,7 +23,7 @@ const FORMAT_1_RECEIPT: &str = "start-up bundle";
 const REMEMBERED_BUNDLES: usize = 100;
 const SUPERSEDED: &str = "a replica has since started with a later one, which this would undo; give the later bundle, \
                           or to go back to this one, give it a top-level name that it has not had, such as \
-                          `name: rollback-1`, or `remit apply --force` it first";
+                          `name: rollback-1`, or `remit apply --force` it first and delete what it lacks";
 
 /// Whether other servers write to the same store.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,13 +52,14 @@ pub fn upgrade(transaction: &mut Transaction<'_>) {
 
 /// What became of a start-up bundle.
 pub enum Started {
-    /// It is the one last given this way. The lines name what it has been found to have left behind.
+    /// It is the one last given this way, or an earlier one that would change nothing. The lines name what is in force
+    /// though it does not list it.
     Unchanged(Vec<String>),
     Applied(pb::ApplyReply),
 }
 
 /// Applies `bundle` unless it is the one last given this way.
-pub fn apply(transaction: &mut Transaction<'_>, mut bundle: pb::Bundle, sharing: Sharing) -> Result<Started> {
+pub fn apply(transaction: &mut Transaction<'_>, bundle: pb::Bundle, sharing: Sharing) -> Result<Started> {
     let sha256 = Sha256::digest(bundle.encode_to_vec()).to_vec();
     let last = ownership::origin(transaction.base, START_UP).unwrap_or_default();
     if last.sha256 == sha256 {
@@ -67,22 +68,47 @@ pub fn apply(transaction: &mut Transaction<'_>, mut bundle: pb::Bundle, sharing:
         return Ok(Started::Unchanged(claimed));
     }
     // During a rollout, a replica may restart with the bundle that the others have left behind.
-    let is_superseded = sharing == Sharing::WithReplicas && last.earlier_sha256.contains(&sha256);
-    let options =
-        Options { leavers: if is_superseded { Leavers::Mention } else { Leavers::Delete }, ..Options::start_up() };
-    let tests = mem::take(&mut bundle.tests);
-    let as_written = (!tests.is_empty()).then(|| bundle.clone());
-    let reply = apply_with(transaction, bundle, &options)?;
-    if is_superseded && reply.created + reply.updated + reply.deleted > 0 {
-        return Err(Error::invalid("bundle", SUPERSEDED));
+    if sharing == Sharing::WithReplicas && last.earlier_sha256.contains(&sha256) {
+        return check_superseded(transaction, bundle).map(Started::Unchanged);
     }
-    if let Some(bundle) = as_written {
-        check_tests(transaction, &bundle, &tests, &reply.drift)?;
-    }
+    let reply = apply_and_test(transaction, bundle, Leavers::Delete, |_| Ok(()))?;
     let earlier = [last.sha256].into_iter().filter(|latest| !latest.is_empty()).chain(last.earlier_sha256);
     let earlier_sha256 = earlier.take(REMEMBERED_BUNDLES).collect();
     ownership::set_origin(transaction, START_UP, pb::BundleOrigin { sha256, earlier_sha256, ..Default::default() });
     Ok(Started::Applied(pb::ApplyReply { widens: transaction.widens(), ..reply }))
+}
+
+/// `check` sees the reply before the bundle's tests are run.
+fn apply_and_test(
+    transaction: &mut Transaction<'_>,
+    mut bundle: pb::Bundle,
+    leavers: Leavers,
+    check: impl FnOnce(&pb::ApplyReply) -> Result<()>,
+) -> Result<pb::ApplyReply> {
+    let tests = mem::take(&mut bundle.tests);
+    let as_written = (!tests.is_empty()).then(|| bundle.clone());
+    let reply = apply_with(transaction, bundle, &Options { leavers, ..Options::start_up() })?;
+    check(&reply)?;
+    if let Some(bundle) = as_written {
+        check_tests(transaction, &bundle, &tests, &reply.drift)?;
+    }
+    Ok(reply)
+}
+
+/// Lets a replica start with an earlier bundle only if the policy is as that has it, apart from drift and added
+/// restrictions, which it names. Nothing is stored: the later bundle's listings are the memory of what was revoked.
+fn check_superseded(transaction: &mut Transaction<'_>, bundle: pb::Bundle) -> Result<Vec<String>> {
+    let (staying, outcome) = Transaction::simulate(transaction.base, transaction.now, |trial| {
+        let staying = leavers::only_restrictions(trial, &keys_of(&bundle), START_UP, SUPERSEDED)?;
+        apply_and_test(trial, bundle, Leavers::Mention, |reply| match reply.created + reply.updated + reply.deleted {
+            0 => Ok(()),
+            _ => Err(Error::invalid("bundle", SUPERSEDED)),
+        })?;
+        Ok(staying)
+    })?;
+    transaction.report.warnings.extend(outcome.warnings);
+    transaction.report.warn("", "a replica has since started with a later bundle, so this one is not applied");
+    Ok(capped(staying))
 }
 
 /// Takes ownership for a bundle that an earlier release applied just as it is, and changes no entry. What was taken

@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use crate::{
     engine::Snapshot,
     model::{
-        pb::{self, Decision},
-        rule::Rank,
+        pb,
+        rule::{Effect, Rank},
         schema::resource::Kind,
         text::quoted,
     },
@@ -19,8 +19,18 @@ const MAX_SUGGESTED_BYTES: usize = 2000;
 /// Each suggestion reads every rule, and only so many faults are reported.
 const MAX_SUGGESTIONS: usize = 20;
 
+impl Effect {
+    /// Whether a rule with this effect is an exception. Every other rule is a restriction.
+    pub(crate) fn is_exception(self) -> bool {
+        match self {
+            Self::Allow => true,
+            Self::Block | Self::RequireApproval => false,
+        }
+    }
+}
+
 pub(crate) fn is_exception(rule: &pb::Rule) -> bool {
-    rule.then.as_ref().is_some_and(|then| then.decision() == Decision::Allow)
+    Rank::of(rule).is_some_and(|rank| rank.effect.is_exception())
 }
 
 /// The enabled restrictions that come after `exception` in order of priority. Before exceptions named what they lift,
@@ -49,6 +59,10 @@ pub(crate) fn check_lifts(rule: &pb::Rule, transaction: &mut Transaction<'_>) {
         transaction.report.error("lifts", message);
     }
     for id in &rule.lifts {
+        // Most are in force, and then the stored rule need not be decoded.
+        if transaction.draft.rules.get(id).is_some_and(|lifted| !lifted.rank.effect.is_exception()) {
+            continue;
+        }
         let fault = match transaction.draft.records.get::<pb::Rule>(id) {
             Some(lifted) if !is_exception(&lifted) => continue,
             Some(_) => "is an ALLOW rule; name BLOCK and REQUIRE_APPROVAL rules".to_owned(),

@@ -1,6 +1,6 @@
 //! Recording what discovery found on an MCP server, and approving it.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{entries, grants};
 use crate::{
@@ -24,6 +24,8 @@ use crate::{
 
 /// Stored messages nest at most 100 deep, and a `Struct` takes three levels for each of its own.
 const MAX_SCHEMA_DEPTH: usize = 28;
+/// The agents in one warning.
+const MAX_NAMED: usize = 20;
 
 fn name_on_server(key: &str) -> Option<&str> {
     if let (_, Member::Tool(name)) = mcp::split_key(key)? { Some(name) } else { None }
@@ -119,13 +121,13 @@ pub(crate) fn approve(
     let server: pb::McpServer = transaction.find("server", &request.server)?;
     let tools = chosen(transaction, &server.name, &request)?;
     let keys: Vec<_> = tools.iter().map(|tool| tool.key.clone()).collect();
+    if !request.agent.is_empty() {
+        warn_of_other_agents(&tools, &request.agent, transaction);
+    }
     for tool in tools {
         if tool.status() == Status::Disabled {
             let message = format!("{} is disabled; enable it first", quoted(&tool.key));
             return Err(Error::new(ErrorKind::Precondition, "tools", message));
-        }
-        if tool.status() == Status::Pending && !request.agent.is_empty() {
-            warn_of_other_agents(&tool.key, &request.agent, transaction);
         }
         transaction.save(pb::Tool { status: Status::Enabled.into(), ..tool });
     }
@@ -139,16 +141,30 @@ pub(crate) fn approve(
 }
 
 /// A definition is approved once for all, though the request names one agent.
-fn warn_of_other_agents(key: &str, named: &str, transaction: &mut Transaction<'_>) {
+fn warn_of_other_agents(tools: &[pb::Tool], named: &str, transaction: &mut Transaction<'_>) {
     let Transaction { draft, report, .. } = transaction;
-    let Some(symbol) = draft.symbols.find(key).filter(|it| draft.authorized.count(*it) > 0) else { return };
-    let others =
-        draft.agents().filter(|it| it.name != named && it.id != named && it.tools.as_slice().contains(&symbol));
-    let mut others: Vec<_> = others.map(|agent| quoted(&agent.name).to_string()).collect();
-    others.sort_unstable();
-    if !others.is_empty() {
-        let (key, others) = (quoted(key), others.join(", "));
-        report.warn("agent", format!("this also approves {key} for the agents authorized before: {others}"));
+    let pending = tools.iter().filter(|tool| tool.status() == Status::Pending);
+    let in_use: Vec<_> = pending
+        .filter_map(|tool| Some((&tool.key, draft.symbols.find(&tool.key)?)))
+        .filter(|(_, symbol)| draft.authorized.count(*symbol) > 0)
+        .collect();
+    if in_use.is_empty() {
+        return;
+    }
+    let mut others: HashMap<_, Vec<&str>> = in_use.iter().map(|(_, symbol)| (*symbol, Vec::new())).collect();
+    for agent in draft.agents().filter(|it| it.name != named && it.id != named) {
+        for symbol in agent.tools.as_slice() {
+            others.entry(*symbol).and_modify(|names| names.push(&agent.name));
+        }
+    }
+    for (key, symbol) in in_use {
+        let Some(mut names) = others.remove(&symbol).filter(|names| !names.is_empty()) else { continue };
+        names.sort_unstable();
+        let shown: Vec<_> = names.iter().take(MAX_NAMED).map(|name| quoted(name)).collect();
+        let more =
+            if names.len() > MAX_NAMED { format!(" and {} more", names.len() - MAX_NAMED) } else { String::new() };
+        let (key, shown) = (quoted(key), shown.join(", "));
+        report.warn("agent", format!("this also approves {key} for the agents authorized before: {shown}{more}"));
     }
 }
 

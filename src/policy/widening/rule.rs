@@ -44,10 +44,7 @@ pub(crate) fn compare_rule(review: &Review<'_>, (before, after): Sides<pb::Rule>
 }
 
 fn is_restriction(rule: &Rule) -> bool {
-    match rule.rank.effect {
-        Effect::Block | Effect::RequireApproval => true,
-        Effect::Allow => false,
-    }
+    !rule.rank.effect.is_exception()
 }
 
 fn compare_restriction(review: &Review<'_>, before: &Rule, after: Option<&Rule>, ways: &mut Ways) {
