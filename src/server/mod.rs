@@ -26,7 +26,7 @@ use self::{
 };
 use crate::{
     control::{Control, decide::observe::Observer, lifecycle::upkeep},
-    formats::bundle_file::BundleFiles,
+    formats::bundle_file::{BundleFiles, source_of},
     listeners::{envoy::Mesh, grpc::Router, health::Health, rest::Rest},
     model::{Result, error::Doing},
     storage::priority::give_way_to_decisions,
@@ -160,13 +160,14 @@ async fn prepare(control: &Control, settings: &ServerSettings, bundle: Option<Bu
     control.upgrade().await?;
     control.ensure_signing_key(settings.signing_key_lifetime).await?;
     let Some(mut files) = bundle else { return Ok(()) };
-    let written = control.apply_start_up_bundle(std::mem::take(&mut files.bundle)).await;
+    let (_, default_name) = settings.bundle.as_deref().and_then(source_of).unwrap_or_default();
+    let written = control.apply_start_up_bundle(std::mem::take(&mut files.bundle), default_name).await;
     let mut written = written.map_err(|error| files.locate_error(error))?;
     written.warnings.truncate(MAX_LOGGED_WARNINGS);
     files.locate(written.warnings).iter().for_each(|warning| tracing::warn!("{warning}"));
     match written.value {
         Some(applied) => tracing::info!(created = applied.created, updated = applied.updated, "applied the bundle"),
-        None => tracing::info!("the bundle is the one last applied at start-up, so it was not applied again"),
+        None => tracing::info!("the bundle has been applied at an earlier start, so it was not applied again"),
     }
     Ok(())
 }

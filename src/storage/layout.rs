@@ -27,14 +27,14 @@ const OWN_NAMES: &[&str] = &[
     "decisions.reserve",
     REGISTRY,
     "store.lock",
-    "store.witness",
+    "witness.store",
     "store.new",
     "store.trial",
     "store.salvage",
     "store.damaged-*",
     LEDGER,
     "ledger.lock",
-    "ledger.witness",
+    "witness.ledger",
     "ledger.new",
     "ledger.trial",
     "ledger.salvage",
@@ -108,6 +108,9 @@ fn ignore_in_git(path: &Path, patterns: &[String], is_only_remits: bool) -> io::
     if is_only_remits { files::make_private(path) } else { Ok(()) }
 }
 
+/// Its name does not start as the store's does, so that `cp backup/store* .` cannot put back both.
 pub(crate) fn witness_of(store_dir: &Path) -> PathBuf {
-    store_dir.with_extension("witness")
+    let mut name = std::ffi::OsString::from("witness.");
+    name.push(store_dir.file_name().unwrap_or_default());
+    store_dir.with_file_name(name)
 }

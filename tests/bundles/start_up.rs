@@ -65,3 +65,25 @@ async fn applying_its_file_names_what_only_a_restart_would_delete() {
     assert_mentions(&applied.stderr, &["still in force", "vip", "intern", "restart"]);
     assert_eq!(apply(&server, "one.json", &json!({"tools": [shop::bundle()["tools"][0]]}), &[]).ok().stderr, "");
 }
+
+#[tokio::test]
+async fn what_has_left_is_deleted_also_if_the_same_bundle_was_first_applied_by_hand() {
+    let mut server = Launch::default().start();
+    server.admin().ok("Apply", json!({"bundle": generous_shop(), "default_name": "shop"})).await;
+    for (bundle, code) in [(generous_shop(), "ALLOWED"), (shop::bundle(), "POLICY_BLOCKED")] {
+        give(&mut server, "shop.json", bundle);
+        server.restart().await;
+        assert_eq!(refund(&server, 900).await, code);
+    }
+}
+
+#[tokio::test]
+async fn a_revocation_does_not_keep_the_next_apply_from_passing_its_tests() {
+    let (server, mut tested) = (Launch::default().start(), shop::bundle());
+    (tested["tests"], tested["name"]) = (expecting(1, "ALLOW"), "shop".into());
+    server.admin().ok("Apply", json!({"bundle": tested})).await;
+    server.admin().ok("RevokeTool", json!({"agent": "finance", "tool": "refund"})).await;
+    let reply = server.admin().ok("Apply", json!({"bundle": tested})).await;
+    assert_mentions(&reply["warnings"].to_string(), &["fails", "outside the bundle"]);
+    assert_eq!(refund(&server, 1).await, "TOOL_NOT_AUTHORIZED");
+}

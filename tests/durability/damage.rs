@@ -72,9 +72,9 @@ async fn each_way_of_going_back_is_refused_and_harms_nothing() {
         (&|files| files.remove("store/db"), "its file db is missing"),
         (&|files| files.remove("store"), "store: the folder is missing"),
         (&|files| files.remove("ledger"), "ledger: the folder is missing"),
-        (&|files| ["ledger", "ledger.witness"].iter().for_each(|name| files.remove(name)), "the folder is missing"),
-        (&|files| files.remove("store.witness"), "store.witness is missing"),
-        (&|files| files.file("ledger.witness").fill(0), "ledger.witness is damaged"),
+        (&|files| ["ledger", "witness.ledger"].iter().for_each(|name| files.remove(name)), "the folder is missing"),
+        (&|files| files.remove("witness.store"), "witness.store is missing"),
+        (&|files| files.file("witness.ledger").fill(0), "witness.ledger is damaged"),
         (&|files| put_back(files, "store"), "out of date"),
         (&|files| put_back(files, "ledger"), "out of date"),
     ];
@@ -118,7 +118,7 @@ async fn an_accepted_loss_is_audited_and_the_damaged_files_are_kept() {
 #[tokio::test]
 async fn a_lost_witness_is_accepted_with_all_that_the_store_holds() {
     let Stopped { mut server, latest: mut files, .. } = stopped().await;
-    ["store.witness", "ledger.witness"].iter().for_each(|name| files.remove(name));
+    ["witness.store", "witness.ledger"].iter().for_each(|name| files.remove(name));
     files.write(&server.data_dir());
     accept_loss(&server).ok();
     server.resume();
@@ -161,7 +161,7 @@ async fn damage_in_a_directory_of_format_1_is_refused_with_no_witness() {
 #[tokio::test]
 async fn a_newer_witness_is_refused_as_such() {
     let Stopped { mut server, latest: mut files, .. } = stopped().await;
-    files.file("store.witness").chunks_mut(512).for_each(|slot| slot[11] = 99);
+    files.file("witness.store").chunks_mut(512).for_each(|slot| slot[11] = 99);
     files.write(&server.data_dir());
     server.try_resume().unwrap_err();
     assert_mentions(&server.stderr(), &["format version 99", "upgrade"]);

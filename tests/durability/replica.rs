@@ -114,7 +114,7 @@ async fn a_database_that_went_back_while_the_replica_was_stopped_is_refused_unti
         let restored = if name == "store" { &database.registry } else { &database.ledger };
         restored.0.lock().unwrap().commits.pop();
         add(restored, Vec::new());
-        assert_mentions(&start().err().unwrap().to_string(), &[&format!("{name}.witness"), "remit accept-loss"]);
+        assert_mentions(&start().err().unwrap().to_string(), &[&format!("witness.{name}"), "remit accept-loss"]);
 
         let losses = loss::accept_in_replica(dir.path(), || Ok(database.stores()), Settings::default()).await.unwrap();
         assert_eq!(losses.iter().map(|loss| loss.store).collect::<Vec<_>>(), [name]);

@@ -27,7 +27,8 @@ pub fn shop(rules: Value) -> Value {
 }
 
 pub fn compile(bundle: &Value) -> remit::Result<Outcome> {
-    remit::internals::policy::compile(from_json(bundle), Settings::default(), NOW)
+    let settings = Settings { time_zone: Some(jiff::tz::TimeZone::UTC), ..Settings::default() };
+    remit::internals::policy::compile(from_json(bundle), settings, NOW)
 }
 
 pub fn test(field: &str, operator: &str, value: Value) -> Value {

@@ -107,7 +107,7 @@ fn rule_warnings(when: Value) -> String {
 }
 
 #[test]
-fn a_name_that_the_registry_lacks_earns_a_warning() {
+fn a_near_miss_is_refused_and_a_name_that_the_registry_lacks_earns_a_warning() {
     let rows = [
         ("capability", "eq", "refund.creat", "refund.create"),
         ("agent.capabilities", "not_contains", "order.raed", "order.read"),
@@ -115,8 +115,9 @@ fn a_name_that_the_registry_lacks_earns_a_warning() {
         ("agent.name", "neq", "finanse", "finance"),
     ];
     for (field, operator, typo, meant) in rows {
-        let warnings = rule_warnings(test(field, operator, json!(typo)));
-        assert_mentions(&warnings, &["rules[0].when.value", typo, &format!("did you mean {meant:?}?")]);
+        assert_mentions(&rule_warnings(test(field, operator, json!("elsewhere"))), &["elsewhere"]);
+        let refusal = compile(&blocking(&test(field, operator, json!(typo)))).err().unwrap().to_string();
+        assert_mentions(&refusal, &["rules[0].when.value", typo, &format!("did you mean {meant:?}?")]);
         assert_eq!(rule_warnings(test(field, operator, json!(meant))), "");
     }
 }
@@ -127,4 +128,5 @@ fn a_restriction_on_every_tools_arguments_earns_a_warning() {
     assert_eq!(rule_warnings(group("and", &both)), "");
     assert_mentions(&rule_warnings(group("or", &both)), &["rules[0]", "every tool"]);
     assert_mentions(&rule_warnings(both[1].clone()), &["rules[0]", "every tool"]);
+    assert_eq!(rule_warnings(with(both[1].clone(), "optional", true)), "");
 }

@@ -109,11 +109,17 @@ async fn a_hidden_body_is_never_left_to_a_mark_or_an_approver() {
     let bare = || Check::http(REFUND, "").without("content-length");
     let marked = json!({"field": "session.marks", "operator": "contains", "value": "untrusted"});
     let copied = json!({"field": "arguments.bcc", "operator": "exists"});
-    admin.apply(json!({"rules": [block("no-copies", "refund", json!({"and": [marked, copied]}))]})).await;
+    admin
+        .apply(
+            json!({"rules": [block("no-copies", "refund", json!({"operator": "and", "children": [marked, copied]}))]}),
+        )
+        .await;
     proxy.check(bare()).await.denied(Form::Plain, "INVALID_REQUEST", "Content-Length: 0");
 
     admin.ok("DeleteRule", json!({"id": "no-copies"})).await;
     let refunds = json!({"field": "tool.key", "operator": "eq", "value": "refund"});
-    admin.ok("CreateRule", json!({"rule": {"id": "ask", "effect": "REQUIRE_APPROVAL", "when": refunds}})).await;
+    admin
+        .ok("PutRule", json!({"rule": {"id": "ask", "then": {"decision": "REQUIRE_APPROVAL"}, "when": refunds}}))
+        .await;
     proxy.check(bare()).await.denied(Form::Plain, "INVALID_REQUEST", "Content-Length: 0");
 }

@@ -75,6 +75,15 @@ async fn a_change_to_the_tool_or_to_the_rules_that_ask_voids_it() {
 }
 
 #[tokio::test]
+async fn a_denial_outlasts_a_change_to_the_tool_or_to_the_rules() {
+    let desk = Desk::open(&[]).await;
+    desk.admin.ok("Deny", json!({"id": desk.pending(wire(20)).await})).await;
+    desk.admin.ok("UpdateTool", json!({"id": "wire", "tool": {"name": "Wires"}})).await;
+    desk.admin.ok("UpdateRule", json!({"id": "ask", "rule": {"priority": 1}})).await;
+    assert_eq!([desk.code(wire(20)).await, desk.code(wire(21)).await], ["APPROVAL_DENIED", "APPROVAL_REQUIRED"]);
+}
+
+#[tokio::test]
 async fn pending_approvals_are_capped_for_each_agent() {
     let desk = Desk::with_flags(&["--max-pending-approvals", "2"]).await;
     let first = desk.pending(wire(1)).await;

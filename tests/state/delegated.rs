@@ -33,9 +33,9 @@ async fn a_delegators_mark_lifts_nothing() {
     desk.admin.ok("CreateAgent", json!({"agent": helper})).await;
     let mark = desk.admin.ok("GetTool", json!({"id": "browse"})).await["marks"][0].clone();
     let is_lookup = json!({"field": "tool.key", "operator": "eq", "value": "lookup"});
-    let is_unmarked = json!({"not": {"field": "session.marks", "operator": "contains", "value": mark}});
-    let rule = json!({"id": "browse-first", "effect": "BLOCK", "when": {"and": [is_lookup, is_unmarked]}});
-    desk.admin.ok("CreateRule", json!({"rule": rule})).await;
+    let is_unmarked = json!({"field": "session.marks", "operator": "not_contains", "value": mark});
+    let rule = json!({"id": "browse-first", "then": {"decision": "BLOCK"}, "when": {"operator": "and", "children": [is_lookup, is_unmarked]}});
+    desk.admin.ok("PutRule", json!({"rule": rule})).await;
     let expires_at = (remit::now() + std::time::Duration::from_secs(3600)).to_string();
     let delegation = json!({
         "delegator_agent": "finance", "delegate": "helper", "capabilities": ["refund.create"], "expires_at": expires_at,

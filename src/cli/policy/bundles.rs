@@ -19,7 +19,7 @@ use crate::{
         remote::Remote,
     },
     formats::{
-        bundle_file::{BundleFiles, MAX_BUNDLE_BYTES},
+        bundle_file::{BundleFiles, MAX_BUNDLE_BYTES, source_of},
         json::write::{self, Style},
     },
     model::{Problem, Result, error::Doing, pb},
@@ -84,15 +84,6 @@ impl Sending {
     pub(crate) fn asks_for_anything(&self) -> bool {
         self.prune.is_some() || self.keep || self.force
     }
-}
-
-/// A bundle's full path, and the name that this gives it. A pipe has neither.
-fn source_of(path: &Path) -> Option<(String, String)> {
-    let full = path.canonicalize().ok()?;
-    // A link keeps its name while what it points to changes, but `.` and `/dev/stdin` name nothing.
-    let named = if path.file_name().is_none() || path.starts_with("/dev") { &full } else { path };
-    let name = if full.is_dir() { named.file_name() } else { named.file_stem().filter(|_| full.is_file()) };
-    Some((full.to_string_lossy().into_owned(), name?.to_string_lossy().trim().to_owned()))
 }
 
 #[derive(clap::Args)]

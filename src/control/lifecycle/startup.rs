@@ -88,14 +88,19 @@ impl Control {
                 Ok(())
             });
             written.await?;
+            tracing::info!("upgraded the store to format 2; `remit audit list --flag upgrade` shows what changed");
         }
         let snapshot = self.registry.snapshot();
         self.ledger.transact(move |state| (usage::fold_keys(state, &snapshot), Acknowledge::WhenDurable)).await
     }
 
     /// Applies `bundle` unless it is the one last given at start-up, in which case there is no reply.
-    pub async fn apply_start_up_bundle(&self, bundle: pb::Bundle) -> Result<Written<Option<pb::ApplyReply>>> {
-        apply_if_new(&self.registry, bundle).await
+    pub async fn apply_start_up_bundle(
+        &self,
+        bundle: pb::Bundle,
+        default_name: String,
+    ) -> Result<Written<Option<pb::ApplyReply>>> {
+        apply_if_new(&self.registry, bundle, default_name).await
     }
 }
 
@@ -110,9 +115,14 @@ fn infer_owners(registry: &Registry) -> Result<Vec<pb::Ownership>> {
 }
 
 /// Applies `bundle` unless it is the one last given this way, and logs what nobody is there to be told.
-pub(crate) async fn apply_if_new(registry: &Registry, bundle: pb::Bundle) -> Result<Written<Option<pb::ApplyReply>>> {
+pub(crate) async fn apply_if_new(
+    registry: &Registry,
+    bundle: pb::Bundle,
+    default_name: String,
+) -> Result<Written<Option<pb::ApplyReply>>> {
     let sharing = if registry.store().is_shared() { Sharing::WithReplicas } else { Sharing::Alone };
-    let written = registry.write(Caller::system(), move |transaction| start_up::apply(transaction, bundle, sharing));
+    let written = registry
+        .write(Caller::system(), move |transaction| start_up::apply(transaction, bundle, &default_name, sharing));
     let Written { value, revision, warnings } = written.await?;
     let value = match value {
         Started::Unchanged(left_behind) => {

@@ -10,7 +10,7 @@ use crate::{
     engine::{Snapshot, registry::compiled::api_key::ApiKey},
     model::{Error, Problem, Result, names::scope::Scope, pb},
     policy::{
-        bundle::{self, options::Options, tests},
+        bundle::{self, options::Options},
         scopes,
         transaction::{Outcome, Transaction, check_version},
         warnings, widening,
@@ -28,9 +28,12 @@ pub(crate) async fn apply(control: &Control, caller: Caller, request: pb::ApplyR
     let tests = mem::take(&mut bundle.tests);
     let written = write_or_plan(control, caller, request.dry_run, receipt, move |transaction| {
         check_version("if_revision", if_revision, transaction.base.revision)?;
+        let as_written = (!tests.is_empty()).then(|| bundle.clone());
         let reply = bundle::apply_with(transaction, bundle, &options)?;
         // Within the write, so that what passes the tests is exactly what is committed.
-        tests::require_passing(transaction, &tests, &reply.drift)?;
+        if let Some(as_written) = as_written {
+            bundle::incident::require_passing(transaction, &as_written, &tests, &reply.drift, &[options])?;
+        }
         Ok(reply)
     });
     written.await

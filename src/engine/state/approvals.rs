@@ -43,6 +43,9 @@ pub struct Approval {
     /// Unset in format 1, whose digests left out the context.
     #[prost(bool, tag = "4")]
     pub binds_context: bool,
+    /// Its second key in `State::bindings` once it is denied, which no change to the tool or the rules alters.
+    #[prost(string, tag = "5")]
+    denial_binding: String,
 }
 
 /// Leads from a call to its approval.
@@ -145,11 +148,13 @@ pub fn store(state: &mut State, mut approval: Approval) {
         approval.shown = without_arguments(&approval.shown);
     }
     let id = approval.shown.id.clone();
+    let binding = || Binding { approval_id: id.clone(), expires: approval.expires().0 };
     match approval.shown.status() {
         Status::Spent => drop(state.bindings.take(&approval.binding)),
-        _ => state
-            .bindings
-            .put(approval.binding.as_str().into(), Binding { approval_id: id.clone(), expires: approval.expires().0 }),
+        _ => state.bindings.put(approval.binding.as_str().into(), binding()),
+    }
+    if approval.shown.status() == Status::Denied && !approval.denial_binding.is_empty() {
+        state.bindings.put(approval.denial_binding.as_str().into(), binding());
     }
     state.approvals.put(id.into(), approval);
 }
@@ -168,6 +173,19 @@ pub struct Held<'s, 'a, 'f> {
     pub asking: Answer<'s>,
 }
 
+/// Where in `State::bindings` a call's approval is found.
+struct Keys {
+    any_answer: String,
+    denial: String,
+}
+
+/// A change to the tool, or to a rule that asked, voids an approval. It does not lift a denial.
+#[derive(Clone, Copy)]
+enum Versions {
+    Count,
+    DoNotCount,
+}
+
 /// What a held call's approval has to say.
 pub struct Consulted<'s> {
     pub answer: Answer<'s>,
@@ -178,10 +196,10 @@ pub struct Consulted<'s> {
 impl<'s> Held<'s, '_, '_> {
     /// Finds the call's approval, or opens one. It fails only if there is no room for another.
     pub fn consult(self, state: &State) -> Checked<'s, Consulted<'s>> {
-        let binding = self.binding();
-        let Some(approval) = self.find(state, &binding) else { return self.open(state, binding) };
+        let keys = self.keys();
+        let Some(approval) = self.find(state, &keys) else { return self.open(state, keys) };
         let pb::Approval { id, note, asked_by, .. } = &approval.shown;
-        // While a claim is on an approved call, its denial is on the way.
+        // A claim on an approved call means that a person is taking the approval back, and that is being audited.
         let is_claimed = Millis(approval.claimed_until) > self.facts.now;
         let (answer, step) = match approval.shown.status() {
             // ALLOW: a person approved this very call. Spending the approval makes that once.
@@ -202,25 +220,29 @@ impl<'s> Held<'s, '_, '_> {
         Ok(Consulted { answer, approval_id: id.clone(), step })
     }
 
-    fn find<'t>(&self, state: &'t State, binding: &str) -> Option<&'t Approval> {
+    fn find<'t>(&self, state: &'t State, keys: &Keys) -> Option<&'t Approval> {
         let bound_to = |binding: &str| live(state, &state.bindings.get(binding)?.approval_id, self.facts.now);
-        bound_to(binding).or_else(|| {
+        bound_to(&keys.denial).or_else(|| bound_to(&keys.any_answer)).or_else(|| {
             // An answer given in format 1 stands as it was given, for any context. One that was still pending does not.
-            let earlier = bound_to(&self.digest(&self.facts.arguments.canonical_v1(), ""))?;
+            let earlier = bound_to(&self.digest(&self.facts.arguments.canonical_v1(), "", Versions::Count))?;
             (!earlier.binds_context && earlier.shown.status() != Status::Pending).then_some(earlier)
         })
     }
 
-    /// The key under which the call's approval is found: the whole call, but for what its tool says to ignore.
-    fn binding(&self) -> String {
+    /// They are made of the whole call, but for what its tool says to ignore.
+    fn keys(&self) -> Keys {
         let bound = |root: Root| {
             let ignored = self.facts.tool.approval_ignores.iter().filter(|field| field.root == root);
             self.facts.root(root).canonical_without(&ignored.map(|field| &*field.path.steps).collect::<Vec<_>>())
         };
-        self.digest(&bound(Root::Arguments), &unless_empty(bound(Root::Context)))
+        let (arguments, context) = (bound(Root::Arguments), unless_empty(bound(Root::Context)));
+        Keys {
+            any_answer: self.digest(&arguments, &context, Versions::Count),
+            denial: self.digest(&arguments, &context, Versions::DoNotCount),
+        }
     }
 
-    fn digest(&self, arguments: &str, context: &str) -> String {
+    fn digest(&self, arguments: &str, context: &str, versions: Versions) -> String {
         let Facts { subject, tool, .. } = self.facts;
         let mut digest = Sha256::new();
         let mut hash = |text: &str, version: u64| {
@@ -231,10 +253,14 @@ impl<'s> Held<'s, '_, '_> {
         for text in [subject.session_id(), subject.delegation_id(), self.call.destination, arguments] {
             hash(text, 0);
         }
-        // A change to the tool, or to a rule that asked, needs a new approval.
-        hash(&tool.id, tool.version);
-        for (rule, _) in self.rules {
-            hash(&rule.rank.id, rule.version);
+        match versions {
+            Versions::Count => {
+                hash(&tool.id, tool.version);
+                for (rule, _) in self.rules {
+                    hash(&rule.rank.id, rule.version);
+                }
+            }
+            Versions::DoNotCount => hash(&tool.key, 0),
         }
         // Only if there is one, so that a call with none keeps the digest that it had in format 1.
         if !context.is_empty() {
@@ -243,8 +269,14 @@ impl<'s> Held<'s, '_, '_> {
         format!("{}/{}", subject.agent.id, hex::encode(digest.finalize()))
     }
 
-    fn open(self, state: &State, binding: String) -> Checked<'s, Consulted<'s>> {
-        let approval = Box::new(Approval { shown: self.describe(), binding, claimed_until: 0, binds_context: true });
+    fn open(self, state: &State, keys: Keys) -> Checked<'s, Consulted<'s>> {
+        let approval = Box::new(Approval {
+            shown: self.describe(),
+            binding: keys.any_answer,
+            denial_binding: keys.denial,
+            claimed_until: 0,
+            binds_context: true,
+        });
         check_room(state, self.facts, approval.weight())?;
         let (approval_id, announce) =
             (approval.shown.id.clone(), self.facts.subject.snapshot.settings.announce_approvals);

@@ -182,3 +182,12 @@ fn read_files(root: &Path, max_bytes: u64) -> Result<Vec<File>> {
     }
     Ok(files)
 }
+
+/// A bundle's full path, and the name that this gives it. A pipe has neither.
+pub(crate) fn source_of(path: &Path) -> Option<(String, String)> {
+    let full = path.canonicalize().ok()?;
+    // A link keeps its name while what it points to changes, but `.` and `/dev/stdin` name nothing.
+    let named = if path.file_name().is_none() || path.starts_with("/dev") { &full } else { path };
+    let name = if full.is_dir() { named.file_name() } else { named.file_stem().filter(|_| full.is_file()) };
+    Some((full.to_string_lossy().into_owned(), name?.to_string_lossy().trim().to_owned()))
+}

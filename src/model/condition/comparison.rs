@@ -227,7 +227,13 @@ impl Comparison {
             Self::InNothing | Self::Exists | Self::WithField(Operator::Eq | Operator::In, _) => Wants::Anything,
             Self::WithField(..) => Wants::Number,
             Self::Contains(member) => member.wants(),
-            _ => Wants::Text,
+            Self::IsText(_)
+            | Self::InTexts(_)
+            | Self::StartsWith(_)
+            | Self::EndsWith(_)
+            | Self::Matches(_)
+            | Self::PathWithin(_)
+            | Self::HostIn(_) => Wants::Text,
         }
     }
 

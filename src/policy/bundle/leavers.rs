@@ -198,8 +198,15 @@ pub(crate) fn settle(
         take_all_unlisted(transaction, listed, bundle, &mut going);
         return Ok(going);
     }
-    let (own, others): (Vec<_>, Vec<_>) =
-        find(transaction, listed, bundle).into_iter().partition(|leaver| leaver.record.owner == *bundle);
+    let mut leavers = find(transaction, listed, bundle);
+    // Files that were first given to `remit apply` and are now the start-up bundle are still one bundle.
+    for Leaver { record, .. } in &mut leavers {
+        if options.also_called.as_ref().is_some_and(|name| !name.is_empty() && *name == record.owner) {
+            let other_name = std::mem::replace(&mut record.owner, bundle.clone());
+            record.unlist(&other_name);
+        }
+    }
+    let (own, others): (Vec<_>, Vec<_>) = leavers.into_iter().partition(|leaver| leaver.record.owner == *bundle);
     let overlaps = Overlaps::of(transaction.base, listed);
     if let Some(why) = overlaps.why_another_bundle(transaction.base, options).filter(|_| !own.is_empty()) {
         return Err(naming(why, &own));

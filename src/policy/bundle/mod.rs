@@ -6,6 +6,7 @@
 mod drift;
 mod entry;
 mod export;
+pub(crate) mod incident;
 pub mod inference;
 mod leavers;
 mod listed;

@@ -37,16 +37,25 @@ pub struct Source {
 pub struct Options {
     /// `None` where nothing is stored, so that there is nothing to remember.
     pub owner: Option<String>,
+    /// For the start-up bundle, the name that `remit apply` would give the same files.
+    pub also_called: Option<String>,
     pub source: Option<Source>,
     pub leavers: Leavers,
     pub drift: Drift,
 }
 
 impl Options {
-    pub const OFFLINE: Self = Self { owner: None, source: None, leavers: Leavers::Mention, drift: Drift::Stands };
+    pub const OFFLINE: Self =
+        Self { owner: None, also_called: None, source: None, leavers: Leavers::Mention, drift: Drift::Stands };
 
     pub fn start_up() -> Self {
-        Self { owner: Some(ownership::START_UP.into()), source: None, leavers: Leavers::Delete, drift: Drift::Stands }
+        Self {
+            owner: Some(ownership::START_UP.into()),
+            also_called: None,
+            source: None,
+            leavers: Leavers::Delete,
+            drift: Drift::Stands,
+        }
     }
 
     /// What `caller` asks for in this request.
@@ -65,6 +74,7 @@ impl Options {
         let source = Source { path: request.source.clone(), gave_the_name: own_name.is_empty() };
         Ok(Self {
             owner: Some(if name.is_empty() { ownership::of_key(&caller.name) } else { checked_name(name)? }),
+            also_called: None,
             source: (!source.path.is_empty() && !name.is_empty()).then_some(source),
             leavers,
             drift: if request.force { Drift::IsOverwritten } else { Drift::Stands },

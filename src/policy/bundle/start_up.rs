@@ -6,10 +6,9 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use super::{
-    apply_with, capped, keys_of, leavers, listed,
-    options::{Drift, Leavers, Options},
+    apply_with, capped, incident, keys_of, leavers, listed,
+    options::{Leavers, Options},
     ownership::{self, START_UP},
-    tests,
 };
 use crate::{
     engine::Snapshot,
@@ -58,8 +57,13 @@ pub enum Started {
     Applied(pb::ApplyReply),
 }
 
-/// Applies `bundle` unless it is the one last given this way.
-pub fn apply(transaction: &mut Transaction<'_>, bundle: pb::Bundle, sharing: Sharing) -> Result<Started> {
+/// Applies `bundle` unless it is the one last given this way. `default_name` is the one that its path gives it.
+pub fn apply(
+    transaction: &mut Transaction<'_>,
+    bundle: pb::Bundle,
+    default_name: &str,
+    sharing: Sharing,
+) -> Result<Started> {
     let sha256 = Sha256::digest(bundle.encode_to_vec()).to_vec();
     let last = ownership::origin(transaction.base, START_UP).unwrap_or_default();
     if last.sha256 == sha256 {
@@ -71,7 +75,9 @@ pub fn apply(transaction: &mut Transaction<'_>, bundle: pb::Bundle, sharing: Sha
     if sharing == Sharing::WithReplicas && last.earlier_sha256.contains(&sha256) {
         return check_superseded(transaction, bundle).map(Started::Unchanged);
     }
-    let reply = apply_and_test(transaction, bundle, Leavers::Delete, |_| Ok(()))?;
+    let name = if bundle.name.is_empty() { default_name } else { &bundle.name };
+    let options = Options { also_called: Some(name.to_owned()), ..Options::start_up() };
+    let reply = apply_and_test(transaction, bundle, &options, |_| Ok(()))?;
     let earlier = [last.sha256].into_iter().filter(|latest| !latest.is_empty()).chain(last.earlier_sha256);
     let earlier_sha256 = earlier.take(REMEMBERED_BUNDLES).collect();
     ownership::set_origin(transaction, START_UP, pb::BundleOrigin { sha256, earlier_sha256, ..Default::default() });
@@ -82,15 +88,17 @@ pub fn apply(transaction: &mut Transaction<'_>, bundle: pb::Bundle, sharing: Sha
 fn apply_and_test(
     transaction: &mut Transaction<'_>,
     mut bundle: pb::Bundle,
-    leavers: Leavers,
+    options: &Options,
     check: impl FnOnce(&pb::ApplyReply) -> Result<()>,
 ) -> Result<pb::ApplyReply> {
     let tests = mem::take(&mut bundle.tests);
     let as_written = (!tests.is_empty()).then(|| bundle.clone());
-    let reply = apply_with(transaction, bundle, &Options { leavers, ..Options::start_up() })?;
+    let reply = apply_with(transaction, bundle, options)?;
     check(&reply)?;
     if let Some(bundle) = as_written {
-        check_tests(transaction, &bundle, &tests, &reply.drift)?;
+        // With others' own entries gone too, or else left.
+        let undoings = [Leavers::DeleteAll, Leavers::Delete].map(|leavers| Options { leavers, ..options.clone() });
+        incident::require_passing(transaction, &bundle, &tests, &reply.drift, &undoings)?;
     }
     Ok(reply)
 }
@@ -100,7 +108,8 @@ fn apply_and_test(
 fn check_superseded(transaction: &mut Transaction<'_>, bundle: pb::Bundle) -> Result<Vec<String>> {
     let (staying, outcome) = Transaction::simulate(transaction.base, transaction.now, |trial| {
         let staying = leavers::only_restrictions(trial, &keys_of(&bundle), START_UP, SUPERSEDED)?;
-        apply_and_test(trial, bundle, Leavers::Mention, |reply| match reply.created + reply.updated + reply.deleted {
+        let options = Options { leavers: Leavers::Mention, ..Options::start_up() };
+        apply_and_test(trial, bundle, &options, |reply| match reply.created + reply.updated + reply.deleted {
             0 => Ok(()),
             _ => Err(Error::invalid("bundle", SUPERSEDED)),
         })?;
@@ -124,45 +133,4 @@ fn claim(transaction: &mut Transaction<'_>, bundle: &pb::Bundle) -> Result<Vec<S
     listed::claim(&bundle.rules, START_UP, transaction);
     listed::claim(&bundle.limits, START_UP, transaction);
     Ok(capped(ownership))
-}
-
-/// The tests must pass, with one exception. A revocation or a BLOCK made in an incident must not keep the server from
-/// starting, so a test that such a change makes fail only earns a warning.
-fn check_tests(
-    transaction: &mut Transaction<'_>,
-    bundle: &pb::Bundle,
-    tests: &[pb::Test],
-    drift: &[String],
-) -> Result<()> {
-    transaction.report.result()?;
-    let refusal = match tests::run(&transaction.draft, tests) {
-        Ok(results) => match results.refusal(drift) {
-            None => return Ok(()),
-            Some(refusal) if results.failures().any(|failure| failure.may_be_milder) => return Err(refusal),
-            Some(refusal) => refusal,
-        },
-        // Its sessions may be those of an agent that someone has deleted.
-        Err(malformed) => malformed,
-    };
-    if !passes_as_written(transaction, bundle, tests) {
-        return Err(refusal);
-    }
-    for problem in refusal.problems.into_iter().filter(|problem| problem.place.starts_with("tests")) {
-        transaction
-            .report
-            .warn(&problem.place, format!("{}, through a change made outside the bundle", problem.message));
-    }
-    Ok(())
-}
-
-/// Whether the tests pass with others' changes undone: with their own entries gone too, or else left.
-fn passes_as_written(transaction: &Transaction<'_>, bundle: &pb::Bundle, tests: &[pb::Test]) -> bool {
-    [Leavers::DeleteAll, Leavers::Delete].into_iter().any(|leavers| {
-        let options = Options { leavers, drift: Drift::IsOverwritten, ..Options::start_up() };
-        let trial = Transaction::simulate(transaction.base, transaction.now, |trial| {
-            apply_with(trial, bundle.clone(), &options)?;
-            tests::require_passing(trial, tests, &[])
-        });
-        trial.is_ok()
-    })
 }

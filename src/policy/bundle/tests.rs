@@ -59,19 +59,8 @@ pub fn run(snapshot: &Snapshot, tests: &[pb::Test]) -> Result<Results> {
     if malformed.is_empty() { Ok(results) } else { Err(Error { kind: ErrorKind::Invalid, problems: malformed }) }
 }
 
-/// Refuses a write unless these tests pass against the policy as it will then stand.
-pub fn require_passing(transaction: &Transaction<'_>, tests: &[pb::Test], drift: &[String]) -> Result<()> {
-    if tests.is_empty() {
-        return Ok(());
-    }
-    // A draft with a fault in it must not be asked anything.
-    transaction.report.result()?;
-    require_own_agents(transaction, tests)?;
-    run(&transaction.draft, tests)?.refusal(drift).map_or(Ok(()), Err)
-}
-
 /// A test's failure tells what an agent may do, which a key that is limited to other agents must not learn.
-fn require_own_agents(transaction: &Transaction<'_>, tests: &[pb::Test]) -> Result<()> {
+pub(super) fn require_own_agents(transaction: &Transaction<'_>, tests: &[pb::Test]) -> Result<()> {
     let is_own = |name: &String| {
         let id = transaction.draft.agent(name).map_or(name.as_str(), |agent| &agent.id);
         name.is_empty() || transaction.actor.covers(id)

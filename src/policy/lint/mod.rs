@@ -145,7 +145,7 @@ fn check_rule(id: &str, known: Known<'_>, standing: Standing, report: &mut Repor
         Effect::Allow => Role::Exception,
     };
     let reads_arguments = schema::reads_arguments(&rule.when);
-    if role == Role::Restriction && reads_arguments && !schema::is_tied_to_tools(&rule.when) {
+    if role == Role::Restriction && schema::requires_arguments(&rule.when) && !schema::is_tied_to_tools(&rule.when) {
         let message = "restricts the arguments of every tool, and a call that lacks them may be refused; \
                        add a condition on tool.key or capability";
         report.warn("when", message);

@@ -40,6 +40,8 @@ fn walk(dir: &Path, last: u64, mut kept: Option<Link>, checked: &mut Checked) ->
             checked.end = segment.start;
             if kept.take_if(|kept| kept.number < segment.start.number).is_some_and(|kept| kept.number > 0) {
                 checked.notes.push(format!("the log now starts at record {first}, after the given head"));
+            } else if first > 1 {
+                checked.notes.push(format!("the log starts at record {first}; the earlier ones have been deleted"));
             }
         } else if segment.start != checked.end {
             return fault(format!(

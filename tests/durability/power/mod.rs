@@ -15,7 +15,7 @@ use crate::{
 
 /// The witnesses are not synced, so they may be anywhere from old to exact. This makes them exact.
 fn copy_witnesses(from: &Server, to: &Server) {
-    for name in ["store.witness", "ledger.witness"] {
+    for name in ["witness.store", "witness.ledger"] {
         fs::copy(from.data_dir().join(name), to.data_dir().join(name)).unwrap();
     }
 }
@@ -127,10 +127,16 @@ async fn a_full_segment_is_synced_before_the_next_begins() {
     let disk = Disk::new();
     let mut server = disk.launch().flags(&["--decision-log-size", "256KiB"]).start();
     write(&server.admin(), 1).await.unwrap();
-    server.admin().stream().await.unwrap().repeat(&json!({"agent": "1", "tool": "1"}), 600).await;
+    // A segment ends only between blocks, and on a busy machine one block may take all that has been decided.
+    let mut decided = 0;
+    while fs::read_dir(server.data_dir().join("decisions")).unwrap().count() < 2 {
+        server.admin().stream().await.unwrap().repeat(&json!({"agent": "1", "tool": "1"}), 50).await;
+        decided += 50;
+        assert!(decided < 2000, "the segment never filled");
+        tokio::time::sleep(std::time::Duration::from_millis(30)).await;
+    }
     server.stop().await;
-    assert!(fs::read_dir(server.data_dir().join("decisions")).unwrap().count() > 1);
-    assert_eq!(decisions_after_power_cut(&disk, &server).await, 600);
+    assert_eq!(decisions_after_power_cut(&disk, &server).await, decided);
 }
 
 #[tokio::test]

@@ -8,7 +8,9 @@ mod tools;
 use serde_json::Value;
 
 use self::shape::{Found, find, properties, types};
-pub(crate) use self::tools::{as_argument, is_tied_to_tools, reads_arguments, still_open, tools_of};
+pub(crate) use self::tools::{
+    as_argument, is_tied_to_tools, reads_arguments, requires_arguments, still_open, tools_of,
+};
 use super::{
     finding::{Finding, Lean, Site},
     near::Words,

@@ -8,6 +8,7 @@ use crate::{
     model::{
         condition::{
             Condition, Test,
+            comparison::Comparison,
             field::{Field, OpenField, Root, TextField},
         },
         truth::Truth,
@@ -24,6 +25,12 @@ pub(crate) fn as_argument(field: &Field) -> Option<&OpenField> {
 
 pub(crate) fn reads_arguments(when: &Condition) -> bool {
     when.any_test(&|test| test.fields().any(|field| as_argument(field).is_some()))
+}
+
+/// Whether it can be unknown for a call that lacks an argument.
+pub(crate) fn requires_arguments(when: &Condition) -> bool {
+    let needs_a_value = |test: &Test| !test.optional && !matches!(test.comparison, Comparison::Exists);
+    when.any_test(&|test| needs_a_value(test) && test.fields().any(|field| as_argument(field).is_some()))
 }
 
 pub(crate) fn is_tied_to_tools(when: &Condition) -> bool {

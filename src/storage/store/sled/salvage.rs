@@ -64,7 +64,7 @@ impl Salvage {
         let swap = || -> Result<(), Fault> {
             // A witness is there throughout, so a crash in between leaves a store that is refused, and not a new one.
             if witness_of(dir).try_exists()? {
-                fs::copy(witness_of(dir), aside.join("store.witness"))?;
+                fs::copy(witness_of(dir), aside.join("witness.store"))?;
             }
             fs::rename(witness_of(&new), witness_of(dir))?;
             if dir.try_exists()? {
