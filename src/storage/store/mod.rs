@@ -81,7 +81,8 @@ pub trait Store: Send + Sync {
     /// all. After an error the commit may still turn out to be there, and the next `build` is then told of it.
     fn write(&self, known: Head, build: Build<'_>) -> Result<()>;
 
-    /// Fails if a write is sure to fail for lack of room. It changes nothing, and is cheap enough for every second.
+    /// Fails if a write is sure to fail, as on a full disk or in a read-only database. It changes nothing, and is
+    /// cheap enough for every second.
     fn check_room(&self) -> Result<()> {
         Ok(())
     }

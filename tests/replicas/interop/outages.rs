@@ -48,6 +48,18 @@ async fn without_the_database_only_stateless_calls_go_on_and_all_recover_with_it
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn an_idle_replica_is_unready_while_its_database_is_read_only() {
+    let fleet = Fleet::start(&[]).await;
+    for (read_only, ready) in [("on", false), ("off", true)] {
+        fleet.cluster.sql(&format!("ALTER SYSTEM SET default_transaction_read_only = {read_only}"));
+        fleet.cluster.sql("SELECT pg_reload_conf()");
+        becomes_ready(&fleet.replicas[0], ready).await;
+        assert_eq!(fleet.apis()[0].outcome(lookup()).await, "ALLOWED");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_replica_whose_connections_go_silent_allows_nothing_past_the_bound() {
     let fleet = Fleet::start(&["--max-staleness", "2s"]).await;
     let [a, b, c] = fleet.apis();

@@ -193,6 +193,17 @@ impl Store for PostgresStore {
         })
     }
 
+    /// Hosted databases turn read-only when their disks fill. One that cannot be reached is for the follower to notice.
+    fn check_room(&self) -> Result<()> {
+        let ask = "SELECT current_setting('transaction_read_only') = 'on'";
+        // The refusal is made outside `with`, which would close the connections that reads can still use.
+        let answer = self.database.with(|connection| connection.query(ask, &[], |row| row.try_get::<_, bool>(0)));
+        match answer.as_deref() {
+            Ok([true]) => Err(Error::unavailable("the database is read-only")),
+            Ok(_) | Err(_) => Ok(()),
+        }
+    }
+
     fn is_shared(&self) -> bool {
         true
     }

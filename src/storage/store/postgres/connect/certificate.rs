@@ -68,6 +68,23 @@ impl Verifier {
         if roots.own.contains(shown) {
             return check_dates(&parse(shown)?, now);
         }
+        self.check_chain(roots, shown, intermediates, now)?;
+        // rustls ignores a root's dates, and libpq does not. A renewed root may stand beside the one that it replaces.
+        let is_out_of_date = |root: &CertificateDer<'_>| parse(root).is_ok_and(|it| check_dates(&it, now).is_err());
+        if roots.own.iter().any(is_out_of_date) {
+            let current = Roots::own(roots.own.iter().filter(|root| !is_out_of_date(root)).cloned().collect());
+            self.check_chain(&current, shown, intermediates, now).map_err(|_| CertificateError::Expired)?;
+        }
+        Ok(())
+    }
+
+    fn check_chain(
+        &self,
+        roots: &Roots,
+        shown: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Checked {
         if let Some(old) = parse(shown).ok().filter(|it| it.tbs_certificate.version == Version::V1) {
             let mut issuers = roots.own.iter().flat_map(parse).filter(may_issue_anything);
             if !issuers.any(|issuer| self.has_signed(&issuer, &old).is_ok()) {
@@ -227,7 +244,28 @@ impl ServerCertVerifier for Verifier {
 
 #[cfg(test)]
 mod tests {
-    use super::name_fits;
+    use rcgen::{CertificateParams, IsCa, Issuer, KeyPair, date_time_ymd};
+
+    use super::*;
+    use crate::storage::tls::crypto_provider;
+
+    #[test]
+    fn a_root_that_has_expired_vouches_for_nothing() {
+        let key = KeyPair::generate().unwrap();
+        let mut root = CertificateParams::default();
+        root.is_ca = IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let current = root.self_signed(&key).unwrap().der().clone();
+        root.not_after = date_time_ymd(2001, 1, 1);
+        let expired = root.self_signed(&key).unwrap().der().clone();
+        let server = CertificateParams::new(["db.test".to_owned()]).unwrap();
+        let shown = server.signed_by(&KeyPair::generate().unwrap(), &Issuer::new(root, key)).unwrap();
+
+        let algorithms = crypto_provider().signature_verification_algorithms;
+        let verifier = Verifier { check: Check::Nothing, algorithms };
+        let check = |roots| verifier.check_issuer(&Roots::own(roots), shown.der(), &[], UnixTime::now());
+        assert_eq!(check(vec![expired.clone()]), Err(CertificateError::Expired.into()));
+        assert_eq!(check(vec![expired, current]), Ok(()));
+    }
 
     #[test]
     fn a_wildcard_stands_for_one_label() {

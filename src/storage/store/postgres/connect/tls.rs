@@ -97,6 +97,13 @@ impl Tls {
             Some("system") => return Err("sslrootcert=system needs sslmode=verify-full".into()),
             Some(_) | None => file("sslrootcert", ".postgresql/root.crt"),
         };
+        // libpq reads this list whenever it has a file of roots. Passing over it would accept a revoked certificate.
+        let has_revocations = in_home(".postgresql/root.crl", environment).is_some_and(|path| path.exists());
+        if has_revocations && roots.is_some() && mode != Mode::Disable {
+            return Err("Remit does not support revocation lists, and ~/.postgresql/root.crl is one; \
+                        move it away to connect without it"
+                .into());
+        }
         let shows_certificate = parameters.choice("sslcertmode", &[("allow", true), ("disable", false)])?;
         let certificate = file("sslcert", ".postgresql/postgresql.crt").filter(|_| shows_certificate != Some(false));
         let identity = match (certificate, file("sslkey", ".postgresql/postgresql.key")) {
@@ -173,4 +180,22 @@ fn versions(parameters: &Parameters) -> Result<Vec<&'static SupportedProtocolVer
         return Err("ssl_min_protocol_version and ssl_max_protocol_version must admit TLSv1.2 or TLSv1.3".into());
     }
     Ok(versions)
+}
+
+#[test]
+fn a_default_revocation_list_is_refused_wherever_libpq_would_read_it() {
+    let home = tempfile::tempdir().unwrap();
+    let environment = |name: &str| (name == "HOME").then(|| home.path().to_str().unwrap().into());
+    let refusal = |options: &str| {
+        let parameters = Parameters::gather(&format!("postgres://db.test/db?{options}"), &environment).unwrap();
+        Tls::new(&parameters, Mode::VerifyFull, &environment).err()
+    };
+    fs::create_dir(home.path().join(".postgresql")).unwrap();
+    fs::write(home.path().join(".postgresql/root.crl"), "").unwrap();
+    assert_eq!(refusal("sslmode=require"), None);
+    fs::write(home.path().join(".postgresql/root.crt"), "").unwrap();
+    for options in ["sslmode=require", "sslrootcert=other.crt"] {
+        assert!(refusal(options).unwrap().contains("root.crl"));
+    }
+    assert_eq!([refusal("sslmode=disable"), refusal("sslrootcert=system")], [None, None]);
 }
