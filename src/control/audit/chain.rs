@@ -72,7 +72,8 @@ pub fn hash_of(stored: &[u8]) -> Hash {
 pub fn decode(number: u64, stored: &[u8]) -> Result<pb::AuditEvent> {
     let (hash, event) = stored.split_at_checked(size_of::<Hash>()).unwrap_or_default();
     let event = pb::AuditEvent::decode(event).doing(format_args!("read audit event {number}"))?;
-    Ok(pb::AuditEvent { hash: hex::encode(hash), ..event })
+    // An event that was lost is stored empty, and still needs its number for paging.
+    Ok(pb::AuditEvent { sequence: number, hash: hex::encode(hash), ..event })
 }
 
 /// Gives `visit` each stored event with one of these `numbers`, reading a few at a time.
@@ -135,4 +136,9 @@ pub fn verify(store: &dyn Store, head: Head, kept: Option<Link>) -> Result<Check
         None
     };
     Ok(Checked { count: end.number, end, notes: Vec::new(), fault })
+}
+
+#[test]
+fn a_lost_event_keeps_its_number() {
+    assert_eq!(decode(7, &[]).unwrap().sequence, 7);
 }
