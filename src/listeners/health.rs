@@ -10,7 +10,7 @@ use tower::{ServiceExt, util::BoxCloneSyncService};
 
 use crate::transport::{
     Request, Response, ServerState,
-    admin_runtime::{self, OnHangUp},
+    admin_runtime::{self, Effect},
     connection::{Admitted, Serving},
     frames::{ENCODING_HEADER, Messages},
 };
@@ -53,7 +53,7 @@ impl Health {
         };
         // A check is answered where it came in, so that it never waits behind admin work.
         if is_watch {
-            admin_runtime::run(self.state.clone(), account, OnHangUp::Stop, serving.boxed()).boxed()
+            admin_runtime::run(self.state.clone(), account, Effect::Waits, serving.boxed()).boxed()
         } else {
             serving.boxed()
         }

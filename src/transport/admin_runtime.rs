@@ -19,29 +19,31 @@ const PIECE_BYTES: usize = 64 << 10;
 type Answer = Result<Response, Status>;
 type Piece = Result<Frame<Bytes>, Status>;
 
-/// What becomes of a call's work when its caller goes away.
+/// What a call does, which settles what becomes of it when its caller goes away, or has no room for the reply.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum OnHangUp {
-    /// It only waits, so it is dropped.
-    Stop,
+pub(crate) enum Effect {
+    /// It is dropped when its caller goes away.
+    Waits,
     /// It goes on elsewhere in any case, so it stays in the budget until it is done.
-    Finish,
+    Reads,
+    /// As for a read, but its reply is never refused, since the change has been made.
+    Writes,
 }
 
 pub(crate) async fn run(
     state: Arc<ServerState>,
     account: Arc<Account>,
-    on_hang_up: OnHangUp,
+    effect: Effect,
     serving: BoxFuture<'static, Answer>,
 ) -> Answer {
     let (mut respond, response) = oneshot::channel();
     state.admin_runtime.clone().spawn(async move {
         let answer = tokio::select! {
             answer = serving => answer,
-            () = respond.closed(), if on_hang_up == OnHangUp::Stop => return,
+            () = respond.closed(), if effect == Effect::Waits => return,
         };
         match answer {
-            Ok(response) if !response.body().is_end_stream() => relay(state, &account, response, respond).await,
+            Ok(response) if !response.body().is_end_stream() => relay(state, &account, effect, response, respond).await,
             // A gRPC error is headers alone, and must stay so.
             answer => drop(respond.send(answer)),
         }
@@ -50,10 +52,16 @@ pub(crate) async fn run(
 }
 
 /// Produces the body here, as the connection takes it, until it ends or the server drains.
-async fn relay(state: Arc<ServerState>, account: &Arc<Account>, response: Response, respond: oneshot::Sender<Answer>) {
+async fn relay(
+    state: Arc<ServerState>,
+    account: &Arc<Account>,
+    effect: Effect,
+    response: Response,
+    respond: oneshot::Sender<Answer>,
+) {
     let (head, mut body) = response.into_parts();
     // A reply that is ready is counted before its head is sent, so that it can be refused with a status of its own.
-    let mut ready = match body.frame().now_or_never().map(|piece| piece.map(|piece| counted(account, piece))) {
+    let mut ready = match body.frame().now_or_never().map(|piece| piece.map(|piece| counted(account, effect, piece))) {
         Some(Some(Err(status))) => return drop(respond.send(Err(status))),
         ready => ready,
     };
@@ -65,7 +73,7 @@ async fn relay(state: Arc<ServerState>, account: &Arc<Account>, response: Respon
             Some(piece) => piece,
             None => tokio::select! {
                 biased;
-                piece = body.frame() => piece.map(|piece| counted(account, piece)),
+                piece = body.frame() => piece.map(|piece| counted(account, effect, piece)),
                 () = pieces.closed() => None,
                 () = &mut drained => {
                     let mut trailers = http::HeaderMap::new();
@@ -81,11 +89,14 @@ async fn relay(state: Arc<ServerState>, account: &Arc<Account>, response: Respon
     }
 }
 
-fn counted(account: &Arc<Account>, piece: Piece) -> Piece {
+fn counted(account: &Arc<Account>, effect: Effect, piece: Piece) -> Piece {
     match piece?.into_data() {
         Ok(data) => {
             let size = data.len();
-            Ok(Frame::data(account.count_reply(data, size)?))
+            Ok(Frame::data(match effect {
+                Effect::Writes => account.count_owed_reply(data, size),
+                Effect::Waits | Effect::Reads => account.count_reply(data, size)?,
+            }))
         }
         Err(trailers) => Ok(trailers),
     }

@@ -1,7 +1,7 @@
 //! gRPC's message framing. tonic hands over one message at a time, each in a buffer of its own that no budget
 //! counts; this reads and writes whole batches in place, in buffers that are counted.
 
-use std::{io::Read, sync::Arc};
+use std::{io::Read, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
@@ -9,6 +9,7 @@ use futures_util::{FutureExt, Stream, StreamExt, stream};
 use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
+use tokio::time::{Instant, timeout_at};
 use tonic::{Code, Status, body::Body, metadata::GRPC_CONTENT_TYPE};
 
 use super::{
@@ -41,11 +42,11 @@ pub(crate) fn push(out: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>)) {
 /// A piece of a response: some framed messages, or its end.
 pub(crate) type Piece = Result<Bytes, Status>;
 
-/// Framed messages that count against the budget until they have been sent.
+/// Framed decisions, which count against the budget until they have been sent.
 #[inline]
-pub(crate) fn counted(account: &Arc<Account>, framed: Vec<u8>) -> Piece {
+pub(crate) fn counted(account: &Arc<Account>, framed: Vec<u8>) -> Bytes {
     let size = framed.capacity();
-    Ok(account.count_reply(framed.into(), size)?)
+    account.count_owed_reply(framed.into(), size)
 }
 
 /// `pieces` must end with a status.
@@ -97,6 +98,9 @@ pub(crate) struct Messages {
     decompressed: Option<Box<Buffer>>,
     encoding: Encoding,
     max_bytes: usize,
+    timeout: Duration,
+    /// When the message that has begun must be whole. It is set only once that has to be waited for.
+    due: Option<Instant>,
 }
 
 impl Messages {
@@ -108,7 +112,15 @@ impl Messages {
             _ => Encoding::Other,
         };
         let arrived = Buffer::new(ticket.hold());
-        Self { body: Some(body), arrived, decompressed: None, encoding, max_bytes: ticket.max_bytes }
+        Self {
+            body: Some(body),
+            arrived,
+            decompressed: None,
+            encoding,
+            max_bytes: ticket.max_bytes,
+            timeout: ticket.message_timeout,
+            due: None,
+        }
     }
 
     /// The next message, if all of it is ready.
@@ -150,13 +162,18 @@ impl Messages {
                     continue;
                 }
             }
-            if !self.read().await? {
+            let has_more = match self.buffered_bytes() {
+                0 => self.read().await?,
+                _ => self.read_in_time().await?,
+            };
+            if !has_more {
                 return match self.buffered_bytes() {
                     0 => Ok(false),
                     _ => Err(Status::internal("the last message is cut short")),
                 };
             }
         }
+        self.due = None;
         while self.buffered_bytes() < BATCH_BYTES && self.read().now_or_never().transpose()? == Some(true) {}
         Ok(true)
     }
@@ -201,6 +218,17 @@ impl Messages {
         Ok(self.body.is_some())
     }
 
+    /// Reads more of a message that has begun. A stream may be idle for ever, but not while it holds part of one.
+    async fn read_in_time(&mut self) -> Result<bool, Status> {
+        if let Some(read) = self.read().now_or_never() {
+            return read;
+        }
+        let limit = self.timeout;
+        let due = *self.due.get_or_insert_with(|| Instant::now() + limit);
+        // Boxed, so that calls that never wait carry no timer.
+        Box::pin(timeout_at(due, self.read())).await.map_err(|_| too_slow(limit))?
+    }
+
     /// Inflates the first message, which has `length` bytes, a piece at a time, so that the limits hold throughout.
     #[cold]
     fn decompress(&mut self, length: usize) -> Result<(), Status> {
@@ -230,6 +258,10 @@ impl Messages {
         self.decompressed = Some(Box::new(plain));
         Ok(())
     }
+}
+
+pub(crate) fn too_slow(limit: Duration) -> Status {
+    Status::deadline_exceeded(format!("a message did not arrive whole within the limit of {limit:?}"))
 }
 
 fn too_large(max_bytes: usize) -> Status {

@@ -47,6 +47,19 @@ async fn a_token_sent_as_the_bearer_does_not_reach_the_server() {
 }
 
 #[tokio::test]
+async fn idle_connections_with_no_token_make_way_for_a_client() {
+    let fixture = Fixture::new().await;
+    let proxy = Proxy::start(&fixture).await;
+    let (address, mut idle) = (proxy.url.trim_start_matches("http://").trim_end_matches("/mcp"), Vec::new());
+    for _ in 0..520 {
+        idle.push(tokio::net::TcpStream::connect(address).await.unwrap());
+    }
+    // Well before the idle ones would time out by themselves.
+    let answered = tokio::time::timeout(std::time::Duration::from_secs(15), status(&proxy, &[])).await;
+    assert_eq!(answered, Ok(200));
+}
+
+#[tokio::test]
 async fn tokens_can_be_turned_off() {
     let fixture = Fixture::new().await;
     let proxy = Proxy::of(&mut Proxy::command(&fixture, &["--no-token"]).await).await;

@@ -12,7 +12,7 @@ use tonic::Code;
 
 use crate::{
     capped,
-    raw::{APPLY, Call, DECIDE, Raw, frame},
+    raw::{APPLY, Call, DECIDE, Raw, STREAM, codes, frame},
     support::{Api, Server, assert_mentions, assert_refused, eventually, in_time, shop},
 };
 
@@ -108,6 +108,14 @@ async fn a_message_that_would_decode_to_gigabytes_is_refused_whoever_sends_it() 
 }
 
 #[tokio::test]
+async fn a_bundle_too_large_to_decode_is_refused_on_its_header() {
+    let scene = Scene::new(&[], "admin:read").await;
+    let mut call = scene.connect().await.open(APPLY, Some(&scene.key), &[]).await;
+    call.request.send_data([&[0][..], &(129 * MIB as u32).to_be_bytes()].concat().into(), false).unwrap();
+    assert_refused(call.finish().await, Code::OutOfRange, &[&(128 * MIB).to_string()]);
+}
+
+#[tokio::test]
 async fn calls_with_no_bodies_cannot_block_their_own_revocation() {
     let scene = Scene::new(&[], "decide").await;
     let mut calls = Vec::new();
@@ -187,6 +195,24 @@ async fn replies_that_are_never_read_get_only_their_keys_share() {
     }
     assert!((10..20).contains(&refusals), "{refusals}");
     scene.others_are_served().await;
+}
+
+#[tokio::test]
+async fn decisions_that_were_made_are_answered_though_their_key_has_no_room() {
+    let scene = Scene::new(&["--decide-timeout", "5m"], "decide").await;
+    let raw = scene.connect().await;
+    let mut stream = raw.open(STREAM, Some(&scene.key), &[]).await;
+    // Each of these takes about 20 KiB of the key's share, on its headers alone.
+    let (padding, mut calls) = ("x".repeat(12_000), Vec::new());
+    for _ in 0..8 {
+        let raw = scene.connect().await;
+        for _ in 0..1000 {
+            calls.push(raw.open(DECIDE, Some(&scene.key), &[("x-padding", &padding)]).await);
+        }
+    }
+    let _held = refused(calls, 100).await;
+    stream.request.send_data(frame(0, b"").repeat(500).into(), true).unwrap();
+    assert_eq!(codes(&stream.finish().await.unwrap()).len(), 500);
 }
 
 /// Without the cap, since the write itself takes more memory than that.

@@ -5,10 +5,12 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
 };
+use tonic::Code;
 
 use crate::{
     capped,
-    support::{assert_mentions, in_time, shop},
+    raw::{Raw, STREAM, codes, decision, frame},
+    support::{assert_mentions, assert_refused, in_time, shop},
 };
 
 async fn sent(address: &str, bytes: &[u8]) -> TcpStream {
@@ -56,4 +58,29 @@ async fn bodies_that_never_end_time_out_and_hold_no_one_up() {
     for socket in stalled {
         assert_mentions(&until_closed(socket).await, &["503", "2s"]);
     }
+}
+
+#[tokio::test]
+async fn an_unfinished_message_ends_its_stream_and_an_idle_stream_stays() {
+    let server = capped(&["--admin-timeout", "2s"]);
+    let (raw, key) = (Raw::connect(server.grpc(), 65_535).await, server.admin_key());
+    let (mut idle, mut stalled) = (raw.open(STREAM, Some(&key), &[]).await, raw.open(STREAM, Some(&key), &[]).await);
+    let request = decision(&shop::refund(1));
+    idle.request.send_data(request.clone(), false).unwrap();
+    stalled.request.send_data(request.slice(..10), false).unwrap();
+    assert_refused(stalled.finish().await, Code::DeadlineExceeded, &["whole", "2s"]);
+    idle.request.send_data(request, true).unwrap();
+    assert_eq!(codes(&idle.finish().await.unwrap()).len(), 2);
+}
+
+#[tokio::test]
+async fn a_reply_that_is_never_read_is_cut_off() {
+    let server = capped(&["--admin-timeout", "2s"]);
+    let raw = Raw::connect(server.grpc(), 1).await;
+    let mut call = raw.open("/remit.v1.AdminService/ListCapabilities", Some(&server.admin_key()), &[]).await;
+    call.request.send_data(frame(0, b""), true).unwrap();
+    let mut body = in_time("a response", call.response).await.unwrap().into_body();
+    assert_eq!(body.data().await.unwrap().unwrap().len(), 1);
+    let reset = in_time("a reset", body.data()).await.unwrap().unwrap_err();
+    assert_eq!(reset.reason(), Some(h2::Reason::CANCEL));
 }

@@ -25,6 +25,7 @@ use crate::{
         gate::{Passage, Stop},
         too_large,
     },
+    transport::admission::seats::Seat,
     upstream::endpoint::HttpPeer,
 };
 
@@ -44,10 +45,11 @@ fn forwarded(headers: &HeaderMap) -> HeaderMap {
     end_to_end(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 
-pub(crate) async fn answer(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
+pub(crate) async fn answer(proxy: Arc<Proxy>, seat: &Seat, request: Request<Incoming>) -> Response {
     let (mut head, body) = request.into_parts();
     // Remit is not told: a stranger could otherwise fill the decision log in the agent's name.
     let Some(holder) = proxy.access.tokens.admit(&mut head.headers) else { return respond::unauthorized() };
+    seat.promote(|| holder.0.to_string().into());
     let seal = proxy.access.seals.of_client(holder, &head.headers);
     match receive(&proxy, &seal, &mut head.headers, body).await {
         Ok(body) => {

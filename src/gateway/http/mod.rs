@@ -6,24 +6,26 @@ mod guard;
 mod proxy;
 mod respond;
 mod sessions;
-mod socket;
 mod tokens;
 
 use std::{convert::Infallible, net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
+use futures_util::future::{AbortHandle, Abortable};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::net::TcpListener;
 
+use self::proxy::Proxy;
 pub(crate) use self::{guard::Guard, proxy::Access, sessions::Seals, tokens::Tokens};
-use self::{proxy::Proxy, socket::Socket};
 use super::{Gate, note};
 use crate::{
     model::{Result, error::Doing},
+    transport::{admission::seats::Seats, connection::impatient::Impatient},
     upstream::endpoint::Endpoint,
 };
 
 const MAX_CONNECTIONS: usize = 512;
+const MAX_STALL: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 /// Runs until `stop` ends.
@@ -48,22 +50,22 @@ pub(crate) async fn run(
 }
 
 async fn accept(listener: TcpListener, proxy: &Arc<Proxy>) {
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = room.clone().acquire_owned().await {
+    let seats = Arc::new(Seats::new(MAX_CONNECTIONS));
+    loop {
         let Ok((socket, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
             continue;
         };
-        let (socket, proxy) = (Socket::new(socket), proxy.clone());
+        let _ = socket.set_nodelay(true);
+        let (close, closing) = AbortHandle::new_pair();
+        let (seat, proxy) = (Arc::new(seats.take(close).await), proxy.clone());
         let service = service_fn(move |request| {
-            let proxy = proxy.clone();
-            async move { Ok::<_, Infallible>(exchange::answer(proxy, request).await) }
+            let (proxy, seat) = (proxy.clone(), seat.clone());
+            async move { Ok::<_, Infallible>(exchange::answer(proxy, &seat, request).await) }
         });
-        tokio::spawn(async move {
-            // A client that hangs up drops its request, which is how the 2026 revision cancels one.
-            let _ =
-                http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service).await;
-            drop(place);
-        });
+        let socket = TokioIo::new(Impatient::new(socket, MAX_STALL));
+        // A client that hangs up drops its request, which is how the 2026 revision cancels one.
+        let serving = http1::Builder::new().timer(TokioTimer::new()).serve_connection(socket, service);
+        tokio::spawn(Abortable::new(serving, closing));
     }
 }

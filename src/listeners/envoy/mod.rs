@@ -69,7 +69,7 @@ impl Mesh {
         ticket.deadline.check()?;
         let check =
             Check { control, snapshot, sessions: &self.sessions, caller: ticket.caller()?, received: &received };
-        Ok(frames::single(frames::counted(&ticket.account, check.run().await?)?))
+        Ok(frames::single(frames::counted(&ticket.account, check.run().await?)))
     }
 }
 

@@ -22,7 +22,7 @@ use crate::{
     engine::{Call, decide::reply::Reply},
     transport::{
         Request, Response, ServerState,
-        admission::Ticket,
+        admission::{Ticket, budget::Hold},
         auth,
         connection::Admitted,
         frames::{self, Messages, Piece},
@@ -36,6 +36,8 @@ pub(crate) const STREAM: &str = "/remit.v1.DecideService/DecideStream";
 
 /// With this many answers waiting for the ledger, a stream is not read.
 const MAX_WAITING: usize = 4096;
+/// About what each of them takes.
+const WAITING_BYTES: usize = 1 << 10;
 const USUAL_REQUEST_BYTES: usize = 160;
 const USUAL_REPLY_BYTES: usize = 128;
 
@@ -45,7 +47,7 @@ pub(crate) async fn unary(state: &ServerState, Admitted { head, body, ticket }: 
     ticket.deadline.check()?;
     let mut reply = Vec::with_capacity(USUAL_REPLY_BYTES);
     state.control.decide_one(ticket.caller()?, call, |it| push(&mut reply, it)).await?;
-    Ok(frames::single(frames::counted(&ticket.account, reply)?))
+    Ok(frames::single(frames::counted(&ticket.account, reply)))
 }
 
 #[inline]
@@ -55,7 +57,8 @@ fn push(replies: &mut Vec<u8>, reply: Reply<'_>) {
 
 pub(crate) fn stream(state: Arc<ServerState>, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {
     let (calls, drained) = (Messages::new(&head.headers, body, &ticket), state.clone().drained().boxed());
-    let answers = Box::new(Answers { state, ticket, drained, calls, waiting: FuturesUnordered::new(), end: None });
+    let waiting = Waiting { answers: FuturesUnordered::new(), hold: ticket.hold() };
+    let answers = Box::new(Answers { state, ticket, drained, calls, waiting, end: None });
     Ok(frames::response(stream::unfold(Some(answers), |answers| async {
         let mut answers = answers?;
         let piece = answers.next().await;
@@ -64,14 +67,29 @@ pub(crate) fn stream(state: Arc<ServerState>, Admitted { head, body, ticket }: A
     })))
 }
 
+/// Answers that wait for the ledger. Later ones overtake them.
+struct Waiting {
+    answers: FuturesUnordered<Later>,
+    hold: Hold,
+}
+
+impl Waiting {
+    /// Counts these and one more against the budget, and says whether it could. The first few are prepaid, so a
+    /// stream that has no room always has an answer to wait for.
+    #[inline]
+    fn make_room(&mut self) -> bool {
+        let count = self.answers.len();
+        count < MAX_WAITING && self.hold.resize((count + 1) * WAITING_BYTES).is_ok()
+    }
+}
+
 /// One open stream.
 struct Answers {
     state: Arc<ServerState>,
     ticket: Ticket,
     drained: BoxFuture<'static, ()>,
     calls: Messages,
-    /// Answers that wait for the ledger. Later ones overtake them.
-    waiting: FuturesUnordered<Later>,
+    waiting: Waiting,
     /// Set once no more will be read. It ends the stream when what waits has been answered.
     end: Option<Status>,
 }
@@ -80,11 +98,11 @@ impl Answers {
     async fn next(&mut self) -> Piece {
         let mut replies = Vec::new();
         while replies.is_empty() {
-            let (is_open, has_room) = (self.end.is_none(), self.waiting.len() < MAX_WAITING);
+            let (is_open, has_room) = (self.end.is_none(), self.waiting.make_room());
             tokio::select! {
                 biased;
-                Some(first) = self.waiting.next(), if !self.waiting.is_empty() => {
-                    let ready = std::iter::from_fn(|| self.waiting.next().now_or_never()?);
+                Some(first) = self.waiting.answers.next(), if !self.waiting.answers.is_empty() => {
+                    let ready = std::iter::from_fn(|| self.waiting.answers.next().now_or_never()?);
                     for answered in [first].into_iter().chain(ready) {
                         push(&mut replies, answered.reply());
                     }
@@ -98,14 +116,15 @@ impl Answers {
                 else => return Err(self.end.take().unwrap_or_else(shutting_down)),
             }
         }
-        frames::counted(&self.ticket.account, replies)
+        Ok(frames::counted(&self.ticket.account, replies))
     }
 
-    /// Decides every call that has arrived. Those behind one that wants a later revision wait with it, since state
-    /// is used in stream order.
+    /// Decides the calls that have arrived, while there is room for their answers to wait. Those behind one that wants
+    /// a later revision wait with it, since state is used in stream order.
     async fn answer(&mut self, replies: &mut Vec<u8>) -> Result<(), Status> {
         let Self { state, ticket, calls, waiting, .. } = self;
         ticket.deadline.check()?;
+        ticket.account.check_not_overdrawn()?;
         let (expected, mut may_wait) = (1 + calls.buffered_bytes().min(1 << 16) / USUAL_REQUEST_BYTES, true);
         replies.reserve(expected * USUAL_REPLY_BYTES);
         loop {
@@ -116,7 +135,11 @@ impl Answers {
                         return Some(call.min_revision);
                     }
                     if let Decided::Later(later, _) = batch.decide(call, |reply| push(replies, reply)) {
-                        waiting.push(later);
+                        waiting.answers.push(later);
+                        if !waiting.make_room() {
+                            calls.skip(size);
+                            break;
+                        }
                     }
                     calls.skip(size);
                 }

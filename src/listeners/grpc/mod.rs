@@ -20,7 +20,7 @@ use crate::{
     model::{Result, names::scope::Scope},
     transport::{
         Request, ServerState,
-        admin_runtime::{self, OnHangUp},
+        admin_runtime::{self, Effect},
         admission::{Access, Terms, Work},
         connection::{Admitted, Handler, Serving},
     },
@@ -78,15 +78,15 @@ impl Handler for Router {
             Route::DecideStream => async move { decide::stream(self.state.clone(), call) }.boxed(),
             Route::Operation(method) => {
                 let (state, Admitted { head, body, ticket }) = (self.state.clone(), call);
-                let account = ticket.account.clone();
+                let (account, effect) = (ticket.account.clone(), operations::effect(method, &ticket));
                 let serving = operations::serve(state.clone(), method, ticket, Request::from_parts(head, body));
-                admin_runtime::run(state, account, operations::on_hang_up(method), serving.boxed()).boxed()
+                admin_runtime::run(state, account, effect, serving.boxed()).boxed()
             }
             Route::Health => self.health.serve(call),
             Route::Reflection => {
                 let (state, account) = (self.state.clone(), call.ticket.account.clone());
                 let serving = async move { Ok(self.reflection.serve(call).await) };
-                admin_runtime::run(state, account, OnHangUp::Stop, serving.boxed()).boxed()
+                admin_runtime::run(state, account, Effect::Waits, serving.boxed()).boxed()
             }
             Route::Unknown => async { Err(operations::no_such_method()) }.boxed(),
         }

@@ -9,20 +9,29 @@ use tower::ServiceExt;
 
 use super::{admin::Admin, decide, handshake::Handshake, methods::Method};
 use crate::{
-    model::pb::{admin_service_server::AdminServiceServer, handshake_service_server::HandshakeServiceServer},
+    model::{
+        names::scope::Scope,
+        pb::{admin_service_server::AdminServiceServer, handshake_service_server::HandshakeServiceServer},
+    },
     transport::{
         Request, Response, ServerState,
-        admin_runtime::OnHangUp,
-        admission::{Ticket, budget::Hold, weight},
+        admin_runtime::Effect,
+        admission::{Access, ENCODED_COPIES, Ticket, budget::Hold, weight},
         frames::{ENCODING_HEADER, HEADER_BYTES, Messages},
     },
 };
 
-/// The message as it came, and tonic's copy of it.
-const ENCODED_COPIES: usize = 2;
-
-pub(crate) fn on_hang_up(method: &Method) -> OnHangUp {
-    if method.descriptor.name() == "AwaitApproval" { OnHangUp::Stop } else { OnHangUp::Finish }
+pub(crate) fn effect(method: &Method, ticket: &Ticket) -> Effect {
+    let name = method.descriptor.name();
+    if name == "AwaitApproval" {
+        return Effect::Waits;
+    }
+    let (Access::AnyOf(scopes), Ok(caller)) = (method.access, ticket.caller()) else { return Effect::Reads };
+    // With these scopes alone, even `Apply` changes nothing.
+    let only_reads = |scope| matches!(scope, Scope::AdminRead | Scope::AuditRead | Scope::Decide);
+    let may_write = scopes.iter().any(|&scope| caller.key.scopes.has(scope) && !only_reads(scope));
+    let is_query = ["Get", "List", "Watch"].iter().any(|verb| name.starts_with(verb));
+    if may_write && !is_query { Effect::Writes } else { Effect::Reads }
 }
 
 /// Reads a gRPC request, and answers it.
@@ -50,6 +59,7 @@ pub(crate) async fn call(
     let decoded = weight::of_protobuf(&method.descriptor.input(), message, ticket.max_weight);
     ticket.make_room(&mut hold, ENCODED_COPIES * message.len() + decoded)?;
     ticket.deadline.check()?;
+    ticket.account.check_not_overdrawn()?;
 
     let mut request = request.map(|frame| Body::new(Full::new(frame)));
     request.extensions_mut().insert(ticket.caller()?.clone());

@@ -8,7 +8,7 @@ use http::{HeaderMap, StatusCode, header::HeaderName};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use prost::Message;
-use tokio::task::block_in_place;
+use tokio::{task::block_in_place, time::timeout};
 use tonic::{Status, Streaming, body::Body, codec::Codec};
 
 use super::{
@@ -30,7 +30,9 @@ pub(crate) async fn forward(
     route: &Route,
     Admitted { head, body, ticket }: Admitted,
 ) -> Result<Response> {
-    let (body, mut hold) = body::read(&head.headers, body, &ticket).await?.into_parts();
+    // This task outlives the call's own timeout.
+    let reading = timeout(ticket.message_timeout, body::read(&head.headers, body, &ticket));
+    let (body, mut hold) = reading.await.map_err(|_| frames::too_slow(ticket.message_timeout))??.into_parts();
     ticket.make_room(&mut hold, body.len() + weight::of_json(&body))?;
     let message = block_in_place(|| route.request(&head.uri, &body))?;
     drop(body);

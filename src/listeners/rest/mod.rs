@@ -92,28 +92,31 @@ impl Handler for Rest {
     }
 
     fn serve(self: Arc<Self>, call: Admitted) -> Serving {
-        let answered =
-            |response: Result<Response>| std::future::ready(Ok(response.unwrap_or_else(respond::failure))).boxed();
         match Target::of(&call.head) {
             Target::Decide => async move { decide(&self.state, call).await }.boxed(),
-            Target::Health => answered(Ok(respond::json(StatusCode::OK, &json!({"status": "ok"})))),
-            Target::Readiness => answered(readiness(&self.state)),
-            Target::Jwks => answered(Ok(respond::json(StatusCode::OK, &self.state.control.jwks()))),
-            Target::Metrics => answered(metrics(&self.state)),
-            Target::Unknown => answered(no_route(&call.head)),
+            Target::Health => when_polled(|| Ok(respond::json(StatusCode::OK, &json!({"status": "ok"})))),
+            Target::Readiness => when_polled(move || readiness(&self.state)),
+            Target::Jwks => when_polled(move || Ok(respond::json(StatusCode::OK, &self.state.control.jwks()))),
+            Target::Metrics => when_polled(move || metrics(&self.state)),
+            Target::Unknown => when_polled(move || no_route(&call.head)),
             Target::Description => {
                 let (state, account) = (self.state.clone(), call.ticket.account.clone());
                 let serving = async { Ok(respond::whole(StatusCode::OK, JSON_TYPE, DESCRIPTION.clone())) };
-                admin_runtime::run(state, account, admin_runtime::OnHangUp::Stop, serving.boxed()).boxed()
+                admin_runtime::run(state, account, admin_runtime::Effect::Waits, serving.boxed()).boxed()
             }
             Target::Operation(route) => {
                 let (state, account) = (self.state.clone(), call.ticket.account.clone());
+                let effect = operations::effect(route.terms, &call.ticket);
                 let serving = forward::forward(state.clone(), route, call)
                     .map(|response| Ok(response.unwrap_or_else(|error| respond::failure(route.relocate(error)))));
-                admin_runtime::run(state, account, operations::on_hang_up(route.terms), serving.boxed()).boxed()
+                admin_runtime::run(state, account, effect, serving.boxed()).boxed()
             }
         }
     }
+}
+
+fn when_polled(answer: impl FnOnce() -> Result<Response> + Send + 'static) -> Serving {
+    async move { Ok(answer().unwrap_or_else(respond::failure)) }.boxed()
 }
 
 async fn decide(state: &ServerState, Admitted { head, body, ticket }: Admitted) -> Result<Response, Status> {

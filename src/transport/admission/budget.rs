@@ -106,14 +106,16 @@ pub(crate) struct Account {
     pub key_id: Name,
     rank: Rank,
     held: AtomicUsize,
+    /// How many of its unsent replies did not fit.
+    overdrafts: AtomicUsize,
     pub unanswered_decisions: AtomicUsize,
     pub unanswered_others: AtomicUsize,
 }
 
 impl Account {
     fn new(pool: &Arc<Pool>, key_id: Name, rank: Rank) -> Arc<Self> {
-        let (held, unanswered_decisions, unanswered_others) = Default::default();
-        Arc::new(Self { pool: pool.clone(), key_id, rank, held, unanswered_decisions, unanswered_others })
+        let (held, overdrafts, unanswered_decisions, unanswered_others) = Default::default();
+        Arc::new(Self { pool: pool.clone(), key_id, rank, held, overdrafts, unanswered_decisions, unanswered_others })
     }
 
     #[inline]
@@ -150,6 +152,14 @@ impl Account {
         Err(NoRoom)
     }
 
+    /// Call this before work whose reply cannot be refused. It fails while earlier replies overdraw the account.
+    #[inline]
+    pub(crate) fn check_not_overdrawn(&self) -> Result<(), NoRoom> {
+        let is_within_share =
+            || self.pool.used.load(Relaxed) + self.must_leave(self.held.load(Relaxed), 0) <= self.pool.total;
+        if self.overdrafts.load(Relaxed) == 0 || is_within_share() { Ok(()) } else { Err(NoRoom) }
+    }
+
     #[inline]
     fn give_back(&self, bytes: usize) {
         if bytes > 0 {
@@ -167,6 +177,23 @@ impl Account {
         let mut hold = Hold::new(self.clone(), Oversize::Allowed);
         hold.resize(size)?;
         Ok(Bytes::from_owner(CountedBytes { bytes: reply, _hold: hold }))
+    }
+
+    /// Like [`Self::count_reply`], for work that has had its effect. A refusal would tell the caller to do it again,
+    /// so the account is overdrawn if need be, and its next work is refused instead.
+    #[inline]
+    pub(crate) fn count_owed_reply(self: &Arc<Self>, reply: Bytes, size: usize) -> Bytes {
+        if size <= PREPAID_BYTES {
+            return reply;
+        }
+        let mut hold = Hold::new(self.clone(), Oversize::Allowed);
+        if hold.resize(size).is_err() {
+            self.held.fetch_add(size, Relaxed);
+            self.pool.used.fetch_add(size, Relaxed);
+            self.overdrafts.fetch_add(1, Relaxed);
+            hold.size = Size::Overdrawn(size);
+        }
+        Bytes::from_owner(CountedBytes { bytes: reply, _hold: hold })
     }
 }
 
@@ -198,6 +225,7 @@ pub(crate) struct Hold {
 #[derive(Clone, Copy)]
 enum Size {
     Counted(usize),
+    Overdrawn(usize),
     Oversized,
 }
 
@@ -259,6 +287,10 @@ impl Hold {
     pub(crate) fn release(&mut self) {
         match std::mem::replace(&mut self.size, Size::Counted(0)) {
             Size::Counted(bytes) => self.account.give_back(bytes),
+            Size::Overdrawn(bytes) => {
+                self.account.give_back(bytes);
+                self.account.overdrafts.fetch_sub(1, Relaxed);
+            }
             Size::Oversized => self.account.pool.has_oversized.store(false, Relaxed),
         }
     }
@@ -304,6 +336,19 @@ mod tests {
         assert!(hold(&other, 16 * MIB, Oversize::Refused).is_some());
         drop(holds);
         assert_eq!(budget.used(), 0);
+    }
+
+    #[test]
+    fn an_owed_reply_overdraws_its_account_until_it_is_sent() {
+        let budget = Budget::new(192 * MIB);
+        let greedy = account(&budget, 1, Scope::Decide);
+        let _holds = flood(&greedy, 8192);
+        let before = budget.used();
+        assert!(greedy.count_reply(Bytes::new(), MIB).is_err() && greedy.check_not_overdrawn().is_ok());
+        let reply = greedy.count_owed_reply(Bytes::from_static(b"done"), MIB);
+        assert!(budget.used() == before + MIB && greedy.check_not_overdrawn().is_err());
+        drop(reply);
+        assert!(budget.used() == before && greedy.check_not_overdrawn().is_ok());
     }
 
     #[test]

@@ -43,6 +43,9 @@ const MAX_KEYLESS_BYTES: usize = 4096;
 const MAX_UNANSWERED_OTHERS: usize = 1024;
 /// Each connection has this many outside the budget, so that no flood fails a health check.
 const FREE_PROBES: usize = 4;
+const MAX_STALL: Duration = Duration::from_mins(1);
+/// A message that is not a decision's is in memory as it came, and as tonic's copy of that.
+pub(crate) const ENCODED_COPIES: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
@@ -60,12 +63,19 @@ pub(crate) struct Limits {
 pub(crate) struct Admission {
     pub budget: Budget,
     pub seats: Arc<Seats>,
+    /// How long a reply may go unread, or a stream's message unfinished.
+    pub stall_timeout: Duration,
     limits: Limits,
 }
 
 impl Admission {
     pub(crate) fn new(limits: Limits) -> Self {
-        Self { budget: Budget::new(limits.budget_bytes), seats: Arc::new(Seats::new(limits.max_connections)), limits }
+        Self {
+            budget: Budget::new(limits.budget_bytes),
+            seats: Arc::new(Seats::new(limits.max_connections)),
+            stall_timeout: limits.admin_timeout.min(MAX_STALL),
+            limits,
+        }
     }
 
     #[inline]
@@ -83,8 +93,12 @@ impl Admission {
         };
         check_scope(caller.as_ref(), terms.access)?;
         let deadline = Deadline::of(headers);
-        let place = self.take_place(&account, seat, headers, terms, deadline)?;
-        Ok((self.ticket(caller, account, terms.work, deadline), place))
+        let mut place = self.take_place(&account, seat, headers, terms, deadline)?;
+        let mut ticket = self.ticket(caller, account, terms.work, deadline);
+        if matches!(place.counted, Counted::Other) {
+            ticket.work_place = Some(Box::new(place.split_off_count()));
+        }
+        Ok((ticket, place))
     }
 
     #[inline]
@@ -105,18 +119,21 @@ impl Admission {
         };
         let hold = Hold::new(account.clone(), Oversize::Refused);
         let mut place = Place { hold, counted, deadline, timeout, refusal: terms.refusal };
-        let is_within = place.counter().is_none_or(|counter| counter.fetch_add(1, Relaxed) < most);
-        match (terms.work == Work::Probe, is_within) {
-            (true, true) => {}
-            (true, false) | (false, true) => {
-                let header_bytes: usize = headers.values().map(|value| HEADER_BYTES + value.len()).sum();
-                place.hold.resize(CALL_BYTES + header_bytes)?;
-            }
-            (false, false) => {
-                let message = format!("this API key is over the limit of {most} calls in flight; retry");
-                return Err(Status::resource_exhausted(message));
-            }
+        // From here on, dropping the place takes it off the count again.
+        let ahead = match place.counter() {
+            Some(counter) => counter.fetch_add(1, Relaxed),
+            None => 0,
+        };
+        let is_probe = terms.work == Work::Probe;
+        if is_probe && ahead < most {
+            return Ok(place);
         }
+        if !is_probe && ahead >= most {
+            let message = format!("this API key is over the limit of {most} calls in flight; retry");
+            return Err(Status::resource_exhausted(message));
+        }
+        let header_bytes: usize = headers.values().map(|value| HEADER_BYTES + value.len()).sum();
+        place.hold.resize(CALL_BYTES + header_bytes)?;
         Ok(place)
     }
 
@@ -128,9 +145,17 @@ impl Admission {
             Work::Decision | Work::DecisionStream | Work::Operation => {
                 (max_request_bytes, budget_bytes / 2, Oversize::Refused)
             }
-            Work::Bundle => (max_bundle_bytes, max_bundle_bytes.max(budget_bytes), Oversize::Allowed),
+            Work::Bundle => {
+                let max_weight = max_bundle_bytes.max(budget_bytes);
+                // A larger one could not be decoded within `max_weight`, so it is not worth reading.
+                (max_bundle_bytes.min(max_weight / ENCODED_COPIES), max_weight, Oversize::Allowed)
+            }
         };
-        Ticket { caller, account, deadline, max_bytes, max_weight, oversize }
+        let message_timeout = match work {
+            Work::Operation | Work::Bundle => self.limits.admin_timeout,
+            Work::Probe | Work::Reflection | Work::Decision | Work::DecisionStream => self.stall_timeout,
+        };
+        Ticket { caller, account, deadline, max_bytes, max_weight, message_timeout, oversize, work_place: None }
     }
 }
 
@@ -172,7 +197,11 @@ pub(crate) struct Ticket {
     pub max_bytes: usize,
     /// The most memory that a message may take once it is decoded.
     pub max_weight: usize,
+    /// How long a message may take to arrive, once it has begun.
+    pub message_timeout: Duration,
     oversize: Oversize,
+    /// An operation goes on when its caller hangs up, so it is counted for as long as its work has this ticket.
+    work_place: Option<Box<Place>>,
 }
 
 impl Ticket {
@@ -232,6 +261,11 @@ impl Place {
             self.stop_counting();
         }
         answer.unwrap_or_else(self.refusal)
+    }
+
+    /// A place that is counted among the unanswered instead of this one, which keeps the bytes.
+    fn split_off_count(&mut self) -> Self {
+        Self { hold: self.hold.another(), counted: std::mem::replace(&mut self.counted, Counted::No), ..*self }
     }
 
     #[inline]

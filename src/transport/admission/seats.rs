@@ -76,7 +76,13 @@ impl Seats {
         loop {
             match self.try_take(&close) {
                 Ok(number) => {
-                    return Seat { seats: self.clone(), number, account: OnceLock::new(), probes: AtomicUsize::new(0) };
+                    return Seat {
+                        seats: self.clone(),
+                        number,
+                        holder: OnceLock::new(),
+                        account: OnceLock::new(),
+                        probes: AtomicUsize::new(0),
+                    };
                 }
                 Err(pause) => tokio::time::sleep(pause).await,
             }
@@ -117,7 +123,9 @@ impl Seats {
 pub(crate) struct Seat {
     seats: Arc<Seats>,
     number: u64,
-    /// Of the first valid key that it showed.
+    /// The first valid key or token that it showed.
+    holder: OnceLock<Name>,
+    /// Of that key.
     account: OnceLock<Arc<Account>>,
     /// How many health checks it has in flight.
     pub probes: AtomicUsize,
@@ -129,11 +137,20 @@ impl Seat {
         self.account.get().is_some()
     }
 
+    /// Stops being a stranger's. Only the first call counts.
+    pub(crate) fn promote(&self, holder: impl FnOnce() -> Name) {
+        self.holder.get_or_init(|| {
+            let holder = holder();
+            self.seats.promote(self.number, &holder);
+            holder
+        });
+    }
+
     /// The account of a valid key that has come on this connection. Most connections use one key, and take no lock.
     #[inline]
     pub(crate) fn account_of(&self, key: &ApiKey, budget: &Budget) -> Arc<Account> {
         let first = self.account.get_or_init(|| {
-            self.seats.promote(self.number, &key.id);
+            self.promote(|| key.id.clone());
             budget.account_of(key)
         });
         if first.is_of(key) { first.clone() } else { budget.account_of(key) }
@@ -144,8 +161,8 @@ impl Drop for Seat {
     fn drop(&mut self) {
         let mut seating = self.seats.seating.lock();
         seating.strangers.remove(&self.number);
-        if let Some(account) = self.account.get() {
-            seating.remove_keyed(&account.key_id, self.number);
+        if let Some(holder) = self.holder.get() {
+            seating.remove_keyed(holder, self.number);
         }
     }
 }

@@ -8,7 +8,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::body::Body;
 
-use super::handler::{Admitted, Entrance, Entry};
+use super::{
+    handler::{Admitted, Entrance, Entry},
+    impatient::Impatient,
+};
 
 const HEADERS_TIMEOUT: Duration = Duration::from_secs(10);
 /// For each direction. It is also the limit on a request's headers.
@@ -29,6 +32,7 @@ pub(crate) async fn serve(entrance: Entrance, socket: impl AsyncRead + AsyncWrit
     let mut builder = Builder::new();
     // Answers are small, so one plain write costs less than a vectored one.
     builder.writev(false).max_buf_size(BUFFER_BYTES).timer(TokioTimer::new()).header_read_timeout(HEADERS_TIMEOUT);
+    let socket = Impatient::new(socket, entrance.state.admission.stall_timeout);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
     let mut draining = pin!(entrance.state.draining.cancelled().fuse());
     poll_fn(|context| {

@@ -26,6 +26,7 @@ use tonic::{Status, body::Body};
 
 use super::{
     handler::{Admitted, Entrance, Entry, Serving},
+    impatient::Patience,
     inbox::{self, Feed, STREAM_WINDOW},
     paced::Paced,
 };
@@ -116,7 +117,7 @@ fn start(entrance: &Entrance, request: http::Request<RecvStream>, respond: SendR
         Entry::Admitted(ticket, place) => {
             let (body, feed) = inbox::open(incoming, ticket.account.clone());
             let serving = entrance.handler.clone().serve(Admitted { head, body, ticket });
-            tokio::spawn(answer(serving, place, feed, respond));
+            tokio::spawn(answer(serving, place, feed, respond, entrance.state.admission.stall_timeout));
         }
         Entry::Refused(response) => refuse(response, respond),
     }
@@ -126,7 +127,7 @@ fn start(entrance: &Entrance, request: http::Request<RecvStream>, respond: SendR
 #[cold]
 fn refuse(response: Response, respond: SendResponse<Bytes>) {
     const PATIENCE: Duration = Duration::from_secs(1);
-    let mut sending = Box::pin(async move { send(response, &Feed::default(), respond).await });
+    let mut sending = Box::pin(async move { send(response, &Feed::default(), respond, PATIENCE).await });
     if (&mut sending).now_or_never().is_none() {
         tokio::spawn(tokio::time::timeout(PATIENCE, sending));
     }
@@ -138,6 +139,7 @@ async fn answer(
     mut place: Place,
     feed: Feed,
     mut respond: SendResponse<Bytes>,
+    stall_timeout: Duration,
 ) -> Result<(), h2::Error> {
     let response = {
         let mut answering = pin!(place.answer(serving));
@@ -151,17 +153,22 @@ async fn answer(
         });
         unless_cancelled.await?
     };
-    send(response, &feed, respond).await
+    send(response, &feed, respond, stall_timeout).await
 }
 
-async fn send(response: Response, feed: &Feed, mut respond: SendResponse<Bytes>) -> Result<(), h2::Error> {
+async fn send(
+    response: Response,
+    feed: &Feed,
+    mut respond: SendResponse<Bytes>,
+    stall_timeout: Duration,
+) -> Result<(), h2::Error> {
     let (head, body) = response.into_parts();
     let is_grpc = head.headers.get(http::header::CONTENT_TYPE) == Some(&tonic::metadata::GRPC_CONTENT_TYPE);
     let stream = respond.send_response(http::Response::from_parts(head, ()), body.is_end_stream())?;
     if body.is_end_stream() {
         return Ok(());
     }
-    let mut outgoing = Outgoing { stream, body, unsent: Bytes::new(), is_grpc };
+    let mut outgoing = Outgoing { stream, body, unsent: Bytes::new(), is_grpc, patience: Patience::new(stall_timeout) };
     poll_fn(|context| {
         feed.fill(context);
         outgoing.poll_send(context)
@@ -175,6 +182,7 @@ struct Outgoing {
     body: Body,
     unsent: Bytes,
     is_grpc: bool,
+    patience: Patience,
 }
 
 impl Outgoing {
@@ -203,12 +211,26 @@ impl Outgoing {
         while !self.unsent.is_empty() {
             self.stream.reserve_capacity(self.unsent.len());
             match self.stream.capacity() {
-                0 => _ = ready!(self.stream.poll_capacity(context)).ok_or(Reason::CANCEL)??,
+                0 => {
+                    ready!(self.poll_room(context))?;
+                    continue;
+                }
                 room if room < self.unsent.len() => self.stream.send_data(self.unsent.split_to(room), false)?,
                 _ => self.stream.send_data(std::mem::take(&mut self.unsent), false)?,
             }
+            self.patience.renew();
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// A caller who makes no room in time could not be sent a status either, so its stream is reset.
+    fn poll_room(&mut self, context: &mut Context<'_>) -> Poll<Result<(), h2::Error>> {
+        if let Poll::Ready(room) = self.stream.poll_capacity(context) {
+            return Poll::Ready(room.ok_or(Reason::CANCEL)?.map(drop));
+        }
+        ready!(self.patience.poll_run_out(context));
+        self.stream.send_reset(Reason::CANCEL);
+        Poll::Ready(Err(Reason::CANCEL.into()))
     }
 
     #[cold]

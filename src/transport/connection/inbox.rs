@@ -23,6 +23,8 @@ use crate::transport::{
 
 /// What a client may send on one stream ahead of what has been read.
 pub(crate) const STREAM_WINDOW: u32 = 1 << 20;
+/// With room for only one window, a full buffer would be copied whole for each piece that is read.
+const BUFFER_BYTES: usize = 2 * STREAM_WINDOW as usize;
 const PIECE_BYTES: usize = 64 << 10;
 
 enum Source {
@@ -47,7 +49,7 @@ impl Inbox {
             has_news = true;
             match next {
                 Some(Ok(data)) => {
-                    if let Err(no_room) = self.arrived.append(data, STREAM_WINDOW as usize) {
+                    if let Err(no_room) = self.arrived.append(data, BUFFER_BYTES) {
                         self.fail(no_room.into());
                     }
                 }

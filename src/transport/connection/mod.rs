@@ -3,6 +3,7 @@
 mod handler;
 mod http1;
 mod http2;
+pub(crate) mod impatient;
 mod inbox;
 mod paced;
 
