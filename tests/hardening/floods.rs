@@ -129,6 +129,31 @@ async fn calls_with_no_bodies_cannot_block_their_own_revocation() {
 }
 
 #[tokio::test]
+async fn admin_calls_that_were_given_up_count_until_their_work_is_done() {
+    const LIST: &str = "/remit.v1.AdminService/ListRules";
+    let scene = Scene::new(&[], "admin:read").await;
+    let prompt = || hex::encode((0..40_000).map(|_| rand::random()).collect::<Vec<u8>>());
+    let agents = (0..50).map(|index| json!({"name": format!("a{index}"), "system_prompt": prompt()}));
+    scene.server.admin().apply(json!({"agents": agents.collect::<Vec<_>>()})).await;
+    // Backups that nobody reads take every thread that reads.
+    let (stalled, mut backups) = (Raw::connect(scene.server.grpc(), 1).await, Vec::new());
+    for _ in 0..12 {
+        let mut call = stalled.open("/remit.v1.AdminService/Backup", Some(&scene.server.admin_key()), &[]).await;
+        call.request.send_data(frame(0, b""), true).unwrap();
+        backups.push(in_time("a backup", call.response).await.unwrap());
+    }
+    let raw = scene.connect().await;
+    let list = || raw.call(LIST, &scene.key, &[("grpc-timeout", "1S")], frame(0, b""));
+    let is_refused = |answer: &Result<_, tonic::Status>| answer.as_ref().unwrap_err().code() == Code::ResourceExhausted;
+    let mut refusals = 0;
+    for _ in 0..3 {
+        refusals +=
+            futures_util::future::join_all((0..500).map(|_| list())).await.into_iter().filter(is_refused).count();
+    }
+    assert!((1..=1500 - 1024).contains(&refusals), "{refusals}");
+}
+
+#[tokio::test]
 async fn unfinished_large_calls_get_only_their_keys_share() {
     let scene = Scene::new(&["--decide-timeout", "5m"], "decide").await;
     let unfinished = frame(0, &vec![0; 4 * MIB]).slice(..4 * MIB);
