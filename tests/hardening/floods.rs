@@ -12,7 +12,7 @@ use tonic::Code;
 
 use crate::{
     capped,
-    raw::{APPLY, Call, DECIDE, Raw, frame},
+    raw::{APPLY, Call, DECIDE, Raw, STREAM, codes, frame},
     support::{Api, Server, assert_mentions, assert_refused, eventually, in_time, shop},
 };
 
@@ -108,6 +108,14 @@ async fn a_message_that_would_decode_to_gigabytes_is_refused_whoever_sends_it() 
 }
 
 #[tokio::test]
+async fn a_bundle_too_large_to_decode_is_refused_on_its_header() {
+    let scene = Scene::new(&[], "admin:read").await;
+    let mut call = scene.connect().await.open(APPLY, Some(&scene.key), &[]).await;
+    call.request.send_data([&[0][..], &(129 * MIB as u32).to_be_bytes()].concat().into(), false).unwrap();
+    assert_refused(call.finish().await, Code::OutOfRange, &[&(128 * MIB).to_string()]);
+}
+
+#[tokio::test]
 async fn calls_with_no_bodies_cannot_block_their_own_revocation() {
     let scene = Scene::new(&[], "decide").await;
     let mut calls = Vec::new();
@@ -118,6 +126,31 @@ async fn calls_with_no_bodies_cannot_block_their_own_revocation() {
     }
     let _held = refused(calls, 1200 - 1024).await;
     scene.others_are_served().await;
+}
+
+#[tokio::test]
+async fn admin_calls_that_were_given_up_count_until_their_work_is_done() {
+    const LIST: &str = "/remit.v1.AdminService/ListRules";
+    let scene = Scene::new(&[], "admin:read").await;
+    let prompt = || hex::encode((0..40_000).map(|_| rand::random()).collect::<Vec<u8>>());
+    let agents = (0..50).map(|index| json!({"name": format!("a{index}"), "system_prompt": prompt()}));
+    scene.server.admin().apply(json!({"agents": agents.collect::<Vec<_>>()})).await;
+    // Backups that nobody reads take every thread that reads.
+    let (stalled, mut backups) = (Raw::connect(scene.server.grpc(), 1).await, Vec::new());
+    for _ in 0..12 {
+        let mut call = stalled.open("/remit.v1.AdminService/Backup", Some(&scene.server.admin_key()), &[]).await;
+        call.request.send_data(frame(0, b""), true).unwrap();
+        backups.push(in_time("a backup", call.response).await.unwrap());
+    }
+    let raw = scene.connect().await;
+    let list = || raw.call(LIST, &scene.key, &[("grpc-timeout", "1S")], frame(0, b""));
+    let is_refused = |answer: &Result<_, tonic::Status>| answer.as_ref().unwrap_err().code() == Code::ResourceExhausted;
+    let mut refusals = 0;
+    for _ in 0..3 {
+        refusals +=
+            futures_util::future::join_all((0..500).map(|_| list())).await.into_iter().filter(is_refused).count();
+    }
+    assert!((1..=1500 - 1024).contains(&refusals), "{refusals}");
 }
 
 #[tokio::test]
@@ -187,6 +220,24 @@ async fn replies_that_are_never_read_get_only_their_keys_share() {
     }
     assert!((10..20).contains(&refusals), "{refusals}");
     scene.others_are_served().await;
+}
+
+#[tokio::test]
+async fn decisions_that_were_made_are_answered_though_their_key_has_no_room() {
+    let scene = Scene::new(&["--decide-timeout", "5m"], "decide").await;
+    let raw = scene.connect().await;
+    let mut stream = raw.open(STREAM, Some(&scene.key), &[]).await;
+    // Each of these takes about 20 KiB of the key's share, on its headers alone.
+    let (padding, mut calls) = ("x".repeat(12_000), Vec::new());
+    for _ in 0..8 {
+        let raw = scene.connect().await;
+        for _ in 0..1000 {
+            calls.push(raw.open(DECIDE, Some(&scene.key), &[("x-padding", &padding)]).await);
+        }
+    }
+    let _held = refused(calls, 100).await;
+    stream.request.send_data(frame(0, b"").repeat(500).into(), true).unwrap();
+    assert_eq!(codes(&stream.finish().await.unwrap()).len(), 500);
 }
 
 /// Without the cap, since the write itself takes more memory than that.
