@@ -32,7 +32,8 @@ async fn without_the_database_only_stateless_calls_go_on_and_all_recover_with_it
         assert_refused(api.create_agent("early").await, Code::Unavailable, &["database"]);
         assert_eq!(api.outcome(lookup()).await, "ALLOWED");
         eventually("the ledger is reported", async || !replica.is_serving("remit.Ledger").await).await;
-        becomes_ready(replica, true).await;
+        becomes_ready(replica, false).await;
+        assert!(replica.is_serving("remit.v1.DecideService").await);
     }
     fleet.cluster.resume();
     for api in &apis {
