@@ -30,7 +30,7 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
 #![warn(unreachable_pub)]
 // Without the server, what only it calls in the four lower layers is unused.
-#![cfg_attr(not(feature = "server"), allow(dead_code))]
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports, unreachable_pub))]
 
 mod clock;
 mod engine;

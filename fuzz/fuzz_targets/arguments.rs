@@ -3,7 +3,14 @@
 #![no_main]
 
 use prost::Message;
-use remit::{Call, Json, internals::{engine::{Cursor, Document, Value as Node}, model::json}, pb::{self, Code}};
+use remit::{
+    Call, Json,
+    internals::{
+        engine::{Cursor, Document, Value as Node},
+        model::json,
+    },
+    pb::{self, Code},
+};
 use remit_fuzz::{call_with, decide, rounded};
 use serde_json::Value;
 

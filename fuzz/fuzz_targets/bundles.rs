@@ -4,7 +4,14 @@
 
 use std::{fs, path::Path};
 
-use remit::{BundleFiles, MAX_BUNDLE_BYTES, Settings, Snapshot, internals::{engine::ApiKey, formats::{parse, read, write, Style}, policy::{bundle, tests}}, Problem};
+use remit::{
+    BundleFiles, MAX_BUNDLE_BYTES, Problem, Settings, Snapshot,
+    internals::{
+        engine::ApiKey,
+        formats::{Style, parse, read, write},
+        policy::{bundle, tests},
+    },
+};
 use remit_fuzz::NOW;
 use serde_json::Value;
 

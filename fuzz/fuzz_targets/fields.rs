@@ -4,7 +4,10 @@
 
 use std::path::{Component, PathBuf};
 
-use remit::{internals::model::{Report, Field, Path, Folders, Destination, Host, HostPatterns, route, Route, Truth}, pb};
+use remit::{
+    internals::model::{Destination, Field, Folders, Host, HostPatterns, Path, Report, Route, Truth, route},
+    pb,
+};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (pattern, subject) = text.split_once('\n').unwrap_or((text, text));
@@ -56,9 +59,10 @@ fn hosts(pattern: &str, subject: &str) {
 
 fn folders(folder: &str, path: &str) {
     let Ok(folders) = Folders::new([folder].into_iter()) else { return };
-    assert_eq!(folders.contain(folder), Some(true));
-    if let Some(is_within) = folders.contain(path) {
-        assert_eq!(is_within, resolved(path).starts_with(resolved(folder)));
+    assert_eq!(folders.contain(folder), Truth::True);
+    let is_within = folders.contain(path);
+    if is_within != Truth::Unknown {
+        assert_eq!(is_within == Truth::True, resolved(path).starts_with(resolved(folder)));
     }
 }
 

@@ -5,7 +5,15 @@
 use std::{fs, ops::ControlFlow, path::Path, sync::LazyLock};
 
 use prost::Message;
-use remit::{Json, internals::{control::{format, Part}, model::ids, storage::{DecisionLog, Entries, Retention, Logged, query, Order, Stamp, segment, Link, verify}}, pb};
+use remit::{
+    Json,
+    internals::{
+        control::{Part, format},
+        model::ids,
+        storage::{DecisionLog, Entries, Link, Logged, Order, Retention, Stamp, query, segment, verify},
+    },
+    pb,
+};
 use remit_fuzz::{call_with, decide};
 
 const RETENTION: Retention = Retention { max_bytes: 1 << 20, segment_bytes: 600 };

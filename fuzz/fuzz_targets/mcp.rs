@@ -2,7 +2,14 @@
 
 #![no_main]
 
-use remit::{Json, internals::{engine::{reply, Reply, Document}, formats::{denial, Envelope, Message, TOOLS_CALL, Target, Object}, model::json}};
+use remit::{
+    Json,
+    internals::{
+        engine::{Document, Reply, reply},
+        formats::{Envelope, Message, Object, TOOLS_CALL, Target, denial},
+        model::json,
+    },
+};
 use serde_json::{Value, value::RawValue};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -2,7 +2,13 @@
 
 use std::{path::Path, sync::LazyLock};
 
-use remit::{Call, Json, Settings, Snapshot, Verdict, internals::{formats::{parse, read}, policy::bundle}, Millis};
+use remit::{
+    Call, Json, Millis, Settings, Snapshot, Verdict,
+    internals::{
+        formats::{parse, read},
+        policy::bundle,
+    },
+};
 use serde_json::Value;
 
 /// Fixed, so that a finding can be reproduced.

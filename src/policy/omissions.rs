@@ -31,7 +31,8 @@ pub(crate) fn refuse_emptied_bounds(before: &Item, after: &Item, transaction: &m
             }
         }
         (Item::Rule(before), Item::Rule(after)) => {
-            if is_exception(after) && before.when.is_some() && after.when.is_none() {
+            let loses_its_condition = before.when.is_some() && after.when.is_none();
+            if is_exception(after) && loses_its_condition {
                 refuse("when", "the exception would then always apply", "if you mean that, put the whole rule");
             }
         }

@@ -81,7 +81,7 @@ fn sums_are_exact_and_round_up() {
         let asked = value(&mut dice).abs() / BigDecimal::from(10u64.pow(12));
         let charged = asked.with_scale_round(9, RoundingMode::Up);
         // Room for exactly two such calls, or a billionth less.
-        let is_short = dice.random_bool(0.5) && charged > BigDecimal::from(0);
+        let is_short = dice.random_bool(0.5) && charged > 0;
         let max = &charged * 2u8 - BigDecimal::new(u8::from(is_short).into(), 9);
         let (snapshot, mut state) = (compile(&limited(&max.to_plain_string())).unwrap().snapshot, State::default());
         let mut ask = || {

@@ -31,7 +31,7 @@ const DELETE: &str = "(delete)";
 #[derive(Debug)]
 enum Edit {
     Save(Kind, Value),
-    Delete(Item),
+    Delete(Box<Item>),
 }
 
 impl Edit {
@@ -42,7 +42,7 @@ impl Edit {
         }
         let item = snapshot.records.item(kind, dice.pick(&world::keys(snapshot, kind))).unwrap();
         if aspect == DELETE {
-            return Self::Delete(item);
+            return Self::Delete(Box::new(item));
         }
         let wrapped = write::message(&pb::Resource { item: Some(item.redacted()) }, Style::Api).unwrap();
         let mut entry = wrapped.as_object().unwrap().values().next().unwrap().clone();

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use prost::Message;
-use remit::{internals::listeners::envoy::{self as pb, AttributeContext, CheckRequest, HttpRequest, Peer, RpcStatus}, pb::Code};
+use remit::{
+    internals::listeners::envoy::{self as pb, AttributeContext, CheckRequest, HttpRequest, Peer, RpcStatus},
+    pb::Code,
+};
 use serde_json::json;
 
 use super::remit::Remit;

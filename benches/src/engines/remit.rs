@@ -9,7 +9,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use prost::Message;
-use remit::{BundleFiles, MAX_BUNDLE_BYTES, Settings, Snapshot, client::{Authorized, Client}, pb::{self, Code, admin_service_client::AdminServiceClient}};
+use remit::{
+    BundleFiles, MAX_BUNDLE_BYTES, Settings, Snapshot,
+    client::{Authorized, Client},
+    pb::{self, Code, admin_service_client::AdminServiceClient},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -42,7 +42,12 @@ impl<'a> Build<'a> {
             Contender::new(&row("stream"), &plain.server, plain.stream(json_arguments)?, STREAM_IN_FLIGHT),
             Contender::new(&row("unary"), &plain.server, plain.unary(json_arguments)?, UNARY_IN_FLIGHT),
             Contender::new(&row("REST"), &plain.server, plain.rest()?, opa::IN_FLIGHT),
-            Contender::new(&row("Check"), &for_mesh.server, mesh::checks(for_mesh, self.bench.workload)?, UNARY_IN_FLIGHT),
+            Contender::new(
+                &row("Check"),
+                &for_mesh.server,
+                mesh::checks(for_mesh, self.bench.workload)?,
+                UNARY_IN_FLIGHT,
+            ),
         ])
     }
 }

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use ::remit::{client::Client, pb::{self, Code}};
+use ::remit::{
+    client::Client,
+    pb::{self, Code},
+};
 use anyhow::{Result, ensure};
 
 use crate::{

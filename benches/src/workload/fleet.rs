@@ -17,7 +17,11 @@ pub fn generate(random: &mut Random, agents: usize, tools: usize) -> Bundle {
     let mut bundle = Bundle { capabilities: Vec::new(), tools: Vec::new(), agents: Vec::new(), rules: Vec::new() };
     for (resource, action) in subjects().take(tools / TOOLS_PER_CAPABILITY) {
         let id = format!("{resource}.{action}");
-        let tool = |version| Tool { key: format!("{action}_{resource}_v{version}"), required_capability: id.clone(), input_schema: None };
+        let tool = |version| Tool {
+            key: format!("{action}_{resource}_v{version}"),
+            required_capability: id.clone(),
+            input_schema: None,
+        };
         bundle.tools.extend((1..=TOOLS_PER_CAPABILITY).map(tool));
         bundle.capabilities.push(Capability { id });
     }

@@ -130,10 +130,9 @@ pub fn verify(store: &dyn Store, head: Head, kept: Option<Link>) -> Result<Check
         Some(format!("audit event {} is missing or was altered", end.number + 1))
     } else if end.hash != head.hash {
         Some(format!("audit event {} was altered, or one before it", end.number))
-    } else if let Some(kept) = kept.filter(|_| !has_passed_kept) {
-        Some(format!("the audit chain no longer passes through the given head, at event {}", kept.number))
     } else {
-        None
+        let missed = kept.filter(|_| !has_passed_kept);
+        missed.map(|kept| format!("the audit chain no longer passes through the given head, at event {}", kept.number))
     };
     Ok(Checked { count: end.number, end, notes: Vec::new(), fault })
 }
