@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The agent that the call is for, once whatever must prove that has done so.
-#[inline]
+#[inline(always)]
 pub(crate) fn identify<'s>(snapshot: &'s Snapshot, call: &Call<'_>, now: Millis) -> Checked<'s, &'s Agent> {
     let passport = (!call.passport.is_empty()).then(|| snapshot.signers.verify(call.passport, now));
     let name = claimed_name(snapshot, call, passport.as_ref())?;

@@ -42,7 +42,7 @@ pub struct Subject<'s> {
 
 impl<'s> Subject<'s> {
     /// Refuses a suspended agent, and a session that is not its own and live.
-    #[inline]
+    #[inline(always)]
     pub fn in_good_standing(
         snapshot: &'s Snapshot,
         agent: &'s Agent,

@@ -57,7 +57,7 @@ pub(crate) enum Attempt<'s> {
 
 impl<'s> Attempt<'s> {
     /// The verdict for when there is no state to be had.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn without_state(self) -> Verdict<'s> {
         match self {
             Self::Decided(verdict) | Self::ReportNeedsState(verdict) => verdict,
@@ -136,7 +136,7 @@ impl<'s> Pipeline<'s, '_> {
     }
 
     /// Reads the request, and finds who is calling what.
-    #[inline]
+    #[inline(always)]
     fn pass(self, trail: &mut Trail<'s>, marks_wanted: &mut MarksWanted, inspect: Inspect<'_>) -> Passage<'s> {
         let Self { snapshot, call, now, state } = self;
         checks::request(snapshot, call)?;
@@ -183,7 +183,7 @@ impl<'s> Pipeline<'s, '_> {
 
     /// Checks the agent's authority, and then the rules. `own_marks` is given when `facts` has a delegator's marks too.
     /// Those may restrict a call and never free it, so it must then pass both with them and without.
-    #[inline]
+    #[inline(always)]
     fn judge<'f>(
         self,
         subject: &Subject<'s>,

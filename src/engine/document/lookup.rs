@@ -36,7 +36,7 @@ pub enum Seen<'a> {
 }
 
 impl<'a> From<Found<'a>> for Seen<'a> {
-    #[inline]
+    #[inline(always)]
     fn from(found: Found<'a>) -> Self {
         let number = |number: Option<Number>| number.map_or(Self::Unclear(Unclear::LostDigits), Self::Number);
         match found {
