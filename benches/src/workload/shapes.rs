@@ -47,7 +47,14 @@ fn by_agent(plain: &Workload, random: &mut Random) -> Workload {
 
 fn by_label(plain: &Workload, random: &mut Random) -> Workload {
     rescoped(plain.clone(), |rule| {
-        vec![Node::condition(TEAM, Operator::Eq, random.one(TEAMS)), rule.body(), few_customers(random)]
+        let (team, mut body) = (random.one(TEAMS), rule.body());
+        // Remit refuses a rule that asks for two teams at once.
+        body.edit_comparisons(&mut |test: &mut Comparison| {
+            if test.field == TEAM {
+                (test.operator, test.value) = (Operator::Eq, team.into());
+            }
+        });
+        vec![Node::condition(TEAM, Operator::Eq, team), body, few_customers(random)]
     })
 }
 
